@@ -1,0 +1,34 @@
+"""Batched sweeps of opinion-pooling models, on CPUs and GPUs."""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "GeopoolError": "errors",
+    "InputError": "errors",
+    "open_result": "results",
+    "sweep": "sweeps.run",
+    "tune": "tuning.run",
+    "best_cells": "analysis.best",
+    "pareto_front": "analysis.pareto",
+    "compare": "analysis.compare",
+    "replay": "analysis.replay",
+    "export": "analysis.export",
+    "plot": "figures.plot",
+    "report": "figures.report",
+}
+"""The module of each public name. They load on first use, so that the command starts quickly."""
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("forecasts", "models", "odds", "pooling", "rules"):
+        return import_module(f"{__name__}.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,20 @@
+"""The errors that geopool reports to its users in one line."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class GeopoolError(Exception):
+    """A failure whose message names the cause, and needs no traceback."""
+
+
+class InputError(GeopoolError, ValueError):
+    """A key, value or file that cannot be used."""
+
+
+def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among the known ones, suggesting the nearest."""
+    names = list(known)
+    nearest = difflib.get_close_matches(str(name).lower(), names, n=1, cutoff=0.5)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return InputError(f"unknown {what} {name!r}.{hint} Choose from: {', '.join(names)}")

@@ -1,0 +1,45 @@
+"""Users' own code, named as `file.py:name` or `module:name`."""
+
+import inspect
+import pkgutil
+import runpy
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from geopool.errors import InputError
+
+
+def load_object(reference: str) -> Any:
+    """The object that `reference` names. A file runs again only if its text has changed."""
+    source, _, name = reference.rpartition(":")
+    try:
+        if not source.endswith(".py"):
+            return pkgutil.resolve_name(reference)
+        path = Path(source).resolve()
+        names = _run(path, path.read_bytes())
+    except Exception as error:
+        raise InputError(f"cannot load {reference}: {type(error).__name__}: {error}") from error
+    if name not in names:
+        raise InputError(f"{source} defines nothing called {name!r}")
+    return names[name]
+
+
+def absolute(reference: str) -> str:
+    """The same reference, good from any working directory."""
+    source, _, name = reference.rpartition(":")
+    return f"{Path(source).resolve()}:{name}" if source.endswith(".py") else reference
+
+
+def reference_to(function: Any) -> str:
+    """A reference that loads `function` again, if it stands at the top level of a file."""
+    name = getattr(function, "__qualname__", type(function).__name__)
+    module = getattr(function, "__module__", None)
+    if module in ("__main__", "<run_path>") and inspect.isfunction(function):
+        return f"{function.__code__.co_filename}:{name}"
+    return f"{module}:{name}"
+
+
+@cache
+def _run(path: Path, text: bytes) -> dict[str, Any]:  # noqa: ARG001 (the text keys the cache)
+    return runpy.run_path(str(path))

@@ -1,0 +1,104 @@
+"""Arithmetic on log probabilities, in which zero (minus infinity) is exact.
+
+Hypotheses lie along the leading axis, and every function broadcasts over the axes after it.
+No function here gives NaN for a zero, in its value or in its gradient.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from geopool.rules.folds import fold, largest, settle, total
+
+Numbers = Array | float
+
+
+class Credence(NamedTuple):
+    """A normalised distribution, as logarithms and as probabilities."""
+
+    log_p: Array
+    p: Array
+
+
+def each(values: Numbers) -> Numbers:
+    """Values that do not depend on the hypothesis, ready to broadcast against those that do."""
+    return jnp.expand_dims(values, 0) if jnp.ndim(values) else values
+
+
+def is_zero(log_p: Array) -> Array:
+    """Where a probability is exactly zero."""
+    return log_p == -jnp.inf
+
+
+def finite(log_p: Array) -> Array:
+    """`log_p` with 0 in place of minus infinity, for the branch that a `where` discards."""
+    return jnp.where(is_zero(log_p), 0, log_p)
+
+
+def log(p: Array) -> Array:
+    """The logarithm, with a finite gradient at zero."""
+    return jnp.where(p > 0, jnp.log(jnp.where(p > 0, p, 1)), -jnp.inf)
+
+
+def power(log_p: Array, exponent: Numbers) -> Array:
+    """The logarithm of p to a power, where 0 to the power 0 is 1."""
+    exponent = each(exponent)
+    return jnp.where(is_zero(log_p) & (exponent > 0), -jnp.inf, exponent * finite(log_p))
+
+
+def plus(log_p: Array, amount: Array) -> Array:
+    """The logarithm of p + amount, which is exactly `log_p` where the amount is zero."""
+    adds = amount > 0
+    return jnp.where(adds, jnp.log(jnp.exp(log_p) + jnp.where(adds, amount, 1)), log_p)
+
+
+def log_total(log_p: Array) -> Array:
+    """The logarithm of the sum of the probabilities."""
+    top = finite(lax.stop_gradient(largest(log_p)))
+    return settle(top + log(total(jnp.exp(log_p - each(top)))))
+
+
+def weighted_product(log_p: Array, weights: Array) -> Array:
+    """The logarithm of the product of p to the power of its weight, over leading sources.
+
+    A zero stands in as the most negative float, so a weight of 0 cancels it. Finite logarithms
+    stop at that float's square root (see `normalise`), so the sums cannot be confused.
+    """
+    lowest = jnp.finfo(log_p.dtype).min
+    summed = fold(jnp.add, jnp.multiply, settle(jnp.maximum(log_p, lowest)), weights[:, None])
+    return jnp.where(summed < -(float(-lowest) ** 0.75), -jnp.inf, summed)
+
+
+def weighted_total(log_p: Array, weights: Array) -> Array:
+    """The logarithm of the weighted sum of the probabilities, over leading sources."""
+
+    def counted(log_p: Array, weight: Array) -> Array:
+        return jnp.where(weight > 0, log_p, -jnp.inf)
+
+    def term(log_p: Array, weight: Array) -> Array:
+        return weight * jnp.exp(counted(log_p, weight) - top)
+
+    weights = weights[:, None]
+    top = finite(fold(jnp.maximum, counted, *lax.stop_gradient((log_p, weights))))
+    return top + log(fold(jnp.add, term, log_p, weights))
+
+
+def normalise(
+    log_mass: Array, otherwise: Numbers = 0.0, keep: Array | bool = False
+) -> tuple[Credence, Array]:
+    """The credence proportional to a mass, and whether the mass was empty.
+
+    Where it is empty, or `keep` is set, the result is the log credence `otherwise`. Tiny
+    probabilities saturate at a finite floor, so repeated products never turn them into zeros.
+    """
+    log_mass = settle(log_mass)
+    top = lax.stop_gradient(largest(log_mass))
+    empty = is_zero(top)
+    shifted = jnp.where(each(empty | keep), otherwise, log_mass - each(finite(top)))
+    floor = -(float(jnp.finfo(shifted.dtype).max) ** 0.5)
+    shifted = jnp.where(is_zero(shifted) | (shifted > floor), shifted, floor)
+    mass = settle(jnp.exp(shifted))
+    size = total(mass)
+    log_size, share = settle((jnp.log(size), 1 / size))
+    return settle(Credence(shifted - each(log_size), mass * each(share))), empty

@@ -1,0 +1,40 @@
+"""What an update may read of an agent's evidence, besides its likelihood.
+
+`chances` has a row per hypothesis and a column per outcome. `counts` has a row per outcome, and
+any axes after it. Give both in float64: the ties are found with a tolerance that suits it.
+"""
+
+import jax.numpy as jnp
+from jax import Array
+
+from geopool.rules.folds import fold, largest
+from geopool.rules.logspace import log, power
+
+TIE = 1e-12
+"""Values this close, relative to their size, are tied: equality misses true ties."""
+
+
+def log_likelihood(counts: Array, log_chances: Array) -> Array:
+    """The log chance under each hypothesis of one sequence with these counts."""
+    return sum(map(power, _columns(log_chances, counts), counts))  # type: ignore[return-value]
+
+
+def likeliest(counts: Array, chances: Array) -> Array:
+    """Marks on the hypotheses that make the counts likeliest."""
+    return _top(log_likelihood(counts, log(chances)))
+
+
+def nearest(counts: Array, chances: Array) -> Array:
+    """Marks on the hypotheses whose chances lie nearest the observed frequencies."""
+    columns, frequencies = _columns(chances, counts), (counts / counts.sum(axis=0)[None])[:, None]
+    return _top(-fold(jnp.add, lambda p, q: jnp.square(p - q), columns, frequencies))
+
+
+def _columns(table: Array, counts: Array) -> Array:
+    """The table as [outcome, hypothesis, ...], to broadcast against a row of counts."""
+    return jnp.expand_dims(table.T, range(2, counts.ndim + 1))
+
+
+def _top(values: Array) -> Array:
+    top = largest(values)[None]
+    return values >= top - TIE * (1 + jnp.abs(top))

@@ -1,0 +1,80 @@
+"""Devices, compilation and random bits: how every JAX program in geopool is run."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.extend.random import threefry_2x32
+from jax.typing import ArrayLike
+
+from geopool.errors import InputError
+
+CPU_OPTIONS: dict[str, Any] = {
+    # jaxlib 0.10.2 silently miscomputes large fused sums with this library.
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    "xla_cpu_prefer_vector_width": 512,
+    # Higher levels unroll the short loops over runs, which then fail to vectorise.
+    "xla_backend_optimization_level": 1,
+    # One worker per core beats XLA's threads, and `settle` must outlive the fusion pass.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,cse_barrier_expander",
+}
+
+
+@cache
+def jit(function: Callable[..., Any], platform: str, static: int = 0) -> Callable[..., Any]:
+    """`function` compiled for a platform, with its first `static` arguments fixed in the code."""
+    options = CPU_OPTIONS if platform == "cpu" else {}
+    return jax.jit(function, static_argnums=range(static), compiler_options=options)
+
+
+def find_devices(kind: str) -> list[jax.Device]:
+    """The local devices of a kind: `cpu`, `gpu`, or `auto` for GPUs if there are any."""
+    # Taking most of a card's memory at the start breaks other jobs that share it.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if kind != "cpu":
+        try:
+            return jax.local_devices(backend="gpu")
+        except (RuntimeError, AssertionError) as error:
+            if kind == "gpu":
+                raise InputError(
+                    "device=gpu, but JAX finds no GPU. Install geopool's cuda extra, "
+                    "or choose from: auto, cpu"
+                ) from error
+    return jax.local_devices(backend="cpu")
+
+
+def cores() -> int:
+    """The number of cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def running_on(device: jax.Device) -> Iterator[None]:
+    """Make `device` this thread's default, with 64-bit types and full-precision products."""
+    with jax.enable_x64(True), jax.default_device(device), jax.default_matmul_precision("highest"):
+        yield
+
+
+def seed_words(seed: int) -> np.ndarray:
+    """All 64 bits of a seed, as the two words of a key."""
+    return np.array(divmod(seed, 2**32), np.uint32)
+
+
+def hashed(key: Array, first: ArrayLike, second: ArrayLike) -> Array:
+    """Two random words for each pair of counters, along a new leading axis.
+
+    They depend on the key and the pair alone, so drawing more changes no existing draw.
+    """
+    counters = jnp.stack(jnp.broadcast_arrays(jnp.uint32(first), jnp.uint32(second)))
+    return threefry_2x32(key, counters)
+
+
+def uniform(words: Array) -> Array:
+    """Random words as float64 numbers strictly between 0 and 1."""
+    return (words.astype(jnp.float64) + 0.5) / 2**32
