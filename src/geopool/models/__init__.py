@@ -1,0 +1,26 @@
+"""Models: parameters and a seed in, named measures out."""
+
+from importlib import import_module
+
+from geopool.errors import InputError, unknown
+from geopool.imports import load_object
+from geopool.models.contract import Batch, Job, Kernel, Model, Output
+
+__all__ = ["BUILT_IN", "Batch", "Job", "Kernel", "Model", "Output", "find_model"]
+
+BUILT_IN = ("community", "testimony", "agreement", "election", "bus")
+"""Each is a module of this package that defines `MODEL`."""
+
+
+def find_model(given: object) -> Model:
+    """The model that a name, a `Model`, `file.py:name` or `module:name` stands for."""
+    if isinstance(given, str):
+        if given in BUILT_IN:
+            given = import_module(f"{__name__}.{given}").MODEL
+        elif ":" in given:
+            given = load_object(given)
+        else:
+            raise unknown("model", given, [*BUILT_IN, "FILE.py:NAME"])
+    if not isinstance(given, Model):
+        raise InputError(f"model must be one name or Model, not {given!r}")
+    return given

@@ -1,0 +1,83 @@
+"""Who hears whom, and the pool of what each listener hears."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from geopool.models.community.structure import Circle, Structure, Tier, World
+from geopool.rules.folds import settle, total
+from geopool.rules.logspace import Credence
+
+MARGIN = 1 + 1e-5
+"""Distances often land exactly on epsilon, and rounding must not decide those ties."""
+
+
+class Heard(NamedTuple):
+    """What listeners hear, by [..., listener, run]."""
+
+    log_mass: Array
+    size: Array
+    """The agents in the neighbourhood, the listener included."""
+    nan_distance: Array
+
+
+def hear(
+    structure: Structure,
+    tier: Tier,
+    world: World,
+    credence: Credence,
+    weights: Array,
+    epsilon: Array,
+    numbers: Mapping[str, Array],
+) -> Heard:
+    """Pool each listener's neighbourhood. Every listener is also a source, of the given weight."""
+
+    def listen(own: Array, reach: Array, sources: Credence, weights: Array) -> Heard:
+        """Listeners by [listener, run], of sources by [source, listener, run]."""
+        nan_distance = jnp.zeros_like(weights[0], bool)
+        if tier.hearing == "near":
+            apart = structure.distance.apply({**pairwise, "p": own[:, None], "q": sources.p})
+            nan_distance = (jnp.isnan(apart) & (weights > 0)).any(axis=0)
+            weights = settle(jnp.where(apart <= reach[None], weights, 0))
+        offered = {**numbers, "log_p": sources.log_p.swapaxes(0, 1), "weights": weights}
+        return Heard(structure.pool.apply(offered), total(weights), nan_distance)
+
+    def listen_to_all(own: Array, reach: Array, allowed: Array | None) -> Heard:
+        sources = Credence(credence.log_p[:, :, None], credence.p[:, :, None])
+        heard = weights[:, None] if allowed is None else jnp.where(allowed, weights[:, None], 0)
+        return listen(own, reach, sources, heard)
+
+    def listen_in(circle: Circle) -> Heard:
+        sources = settle(Credence(*(x[:, circle.contacts] for x in credence)))
+        heard = jnp.where(circle.real[..., None], weights[circle.contacts], 0)
+        own = settle(credence.p[:, circle.listeners])
+        return listen(own, reach[circle.listeners], sources, heard)
+
+    pairwise = {name: values[None] for name, values in numbers.items()}
+    reach = jnp.broadcast_to(epsilon * MARGIN, weights.shape)
+    if isinstance(world.network, tuple):
+        place = jnp.argsort(jnp.concatenate([circle.listeners for circle in world.network]))
+        parts = [listen_in(circle) for circle in world.network]
+        return jax.tree.map(lambda *x: jnp.concatenate(x, axis=-2)[..., place, :], *parts)
+
+    listeners = (credence.p, reach, None if world.network is None else world.network[..., None])
+    at_once = max(tier.pairs // weights.size, 16)
+    if at_once >= len(weights) or tier.hearing == "all":
+        return listen_to_all(*listeners)
+    slices = jax.tree.map(lambda x: _slice(x, at_once), listeners)
+    heard = lax.map(lambda some: listen_to_all(*some), slices)
+    return jax.tree.map(lambda x: _join(x, len(weights)), heard)
+
+
+def _slice(x: Array, length: int) -> Array:
+    """[..., listener, run] as [slice, ..., listener, run], padded with the last listener."""
+    padded = jnp.pad(x, [(0, 0)] * (x.ndim - 2) + [(0, -x.shape[-2] % length), (0, 0)], "edge")
+    return jnp.moveaxis(padded.reshape(*x.shape[:-2], -1, length, x.shape[-1]), -3, 0)
+
+
+def _join(x: Array, listeners: int) -> Array:
+    """Undo `_slice`."""
+    return jnp.moveaxis(x, 0, -3).reshape(*x.shape[1:-2], -1, x.shape[-1])[..., :listeners, :]

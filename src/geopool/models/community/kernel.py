@@ -1,0 +1,82 @@
+"""The community behind the model contract: named outputs, and errors that name their cell."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from geopool.errors import InputError
+from geopool.keys import label_of
+from geopool.models.community import inputs, kinds
+from geopool.models.community.check import check
+from geopool.models.community.measures import Measure
+from geopool.models.community.program import Program, make_program
+from geopool.models.community.tiers import batch_lanes
+from geopool.models.community.world import ignored_keys
+from geopool.models.contract import Batch, Job, Kernel, Output
+
+
+def build(job: Job) -> Kernel:
+    """The kernel of one job."""
+    program = make_program(job)
+    structure, world, values = program.structure, program.world, job.values
+    outputs = {name: output for m in structure.measures for name, output in _outputs(program, m)}
+    coords = {
+        "kind": np.array(values["kinds"] or (), object),
+        "round": np.arange(1, structure.records + 1) * (values["record_every"] or 0),
+        "agent": np.arange(values["agents"]),
+        "hypothesis": inputs.experiment(values["chances"], values["hypotheses"])[1],
+    }
+    used = {dim: coords[dim] for output in outputs.values() for dim in output.dims}
+    stored = sum(int(np.prod([len(used[dim]) for dim in x.dims])) for x in outputs.values())
+    read = {source for sources in program.sources.values() for source in sources}
+    read |= set(kinds.sources(values, "update"))
+    numbers = {key for key, value in values.items() if isinstance(value, np.ndarray)}
+    rules = [measure.rule for measure in structure.measures if measure.rule]
+    return Kernel(
+        compute=partial(_compute, job, program),
+        outputs=outputs,
+        coords=used,
+        random=True,
+        lanes=batch_lanes(world, structure.tiers, job.platform),
+        lane_bytes=24 * stored + 3 * job.dtype.itemsize * values["agents"] * len(world.chances),
+        ignores=frozenset(ignored_keys(values) | ({"update", *numbers} - read)),
+        variant=repr((structure.tiers, [rule.digest for rule in rules if not rule.built_in])),
+        check=partial(check, program),
+    )
+
+
+def _outputs(program: Program, measure: Measure) -> Iterator[tuple[str, Output]]:
+    """A measure of the whole community, then by kind, by round and by both, where asked for."""
+    if measure.watches:
+        return
+    mixed = len(program.structure.updates) > 1 and not measure.dims
+    traced = program.structure.records > 0 and measure.over_rounds != "never"
+    for by in [(), ("kind",), ("round",), ("round", "kind")]:
+        if (mixed or "kind" not in by) and (traced or "round" not in by):
+            name = f"{measure.name}_by_{'_'.join(by)}" if by else measure.name
+            about = f"{measure.reading}, in each recorded round" if "round" in by else measure.help
+            better = None if "round" in by and measure.over_rounds == "first" else measure.better
+            yield name, Output(about, (*by, *measure.dims), better)
+
+
+def _compute(job: Job, program: Program, batch: Batch) -> dict[str, np.ndarray]:
+    totals, traces = program.run(batch)
+    results = {}
+    for measure in program.structure.measures:
+        if measure.watches:
+            _refuse_nan(job, batch, measure, np.asarray(totals[measure.name])[..., 0])
+        for name, output in _outputs(program, measure):
+            by_round = "round" in output.dims
+            values = np.asarray((traces if by_round else totals)[measure.name])
+            audience = slice(1, None) if "kind" in output.dims else 0
+            results[name] = values[(slice(None),) * (2 + by_round) + (audience,)]
+    return results
+
+
+def _refuse_nan(job: Job, batch: Batch, measure: Measure, nans: np.ndarray) -> None:
+    for cell, run in np.argwhere(batch.live & (nans > 0))[:1]:
+        values = {**job.values, **{name: x[cell] for name, x in batch.numbers.items()}}
+        shown = dict.fromkeys([*job.lengths, "bias", "epsilon", *measure.parameters])
+        where = " ".join(f"{key}={label_of(values[key])}" for key in shown if key in values)
+        raise InputError(f"{measure.name} gave NaN at {where} run={batch.runs[run]}")

@@ -1,0 +1,172 @@
+"""What can be measured of a community: a reading each round, and how the readings add up."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from geopool import rules
+from geopool.rules import Rule
+from geopool.rules.distances import squared_distance
+from geopool.rules.folds import fold, total
+from geopool.rules.logspace import Credence
+
+
+class Scene(NamedTuple):
+    """The end of a round, by [hypothesis, agent or group, run]."""
+
+    updated: Credence
+    pooled: Credence
+    stuck: Array
+    faults: Mapping[Rule, Array]
+    truth: Array
+    ideal: Array | None
+    numbers: Mapping[str, Array]
+    by_agent: Callable[[Array], Array]
+    """Spreads the groups' values over their agents."""
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A named reading of the agents who have the given weights, by [..., run]."""
+
+    name: str
+    reading: str
+    read: Callable[[Scene, Array], Array] = field(compare=False)
+    over_rounds: Literal["sum", "last", "first", "never"] = "sum"
+    better: Literal["low", "high"] | None = "low"
+    rule: Rule | None = None
+    parameters: tuple[str, ...] = ()
+    dims: tuple[str, ...] = ()
+    watches: bool = False
+    """Whether it counts a rule's NaNs, and so is an error and not a result."""
+
+    @property
+    def help(self) -> str:
+        """What the measure of a whole run is."""
+        return {
+            "sum": f"{self.reading}, summed over rounds",
+            "last": f"{self.reading}, in the last round",
+            "first": f"{self.reading}: the first such round, or rounds + 1 if there is none",
+            "never": f"{self.reading}: 1 if there is no such round",
+        }[self.over_rounds]
+
+
+def add_reading(measure: Measure, so_far: Array, reading: Array, now: Array) -> Array:
+    """A measure's value after round `now`, counted from 0."""
+    match measure.over_rounds:
+        case "sum":
+            return so_far + reading
+        case "last":
+            return reading
+        case "first":
+            # Still waiting, the value is the number of the round that comes next.
+            waiting = (now == 0) | (so_far == now + 1)
+            return jnp.where(waiting, now + 2 - reading, so_far)
+        case "never":
+            return jnp.where(now == 0, 1, so_far) * (1 - reading)
+
+
+def scored(rule: Rule) -> Measure:
+    """The measure of a score: the agents' mean, summed over rounds."""
+
+    def read(scene: Scene, weights: Array) -> Array:
+        return _mean(_score(rule, scene, scene.pooled), weights)
+
+    about = f"mean {rule.name.replace('_', ' ')}"
+    return Measure(rule.name, about, read, rule=rule, parameters=tuple(rule.parameters))
+
+
+def watching(rule: Rule) -> Measure:
+    """The count of NaNs from a user's rule."""
+
+    def read(scene: Scene, weights: Array) -> Array:
+        if rule.family.name == "score":
+            return _count(jnp.isnan(_score(rule, scene, scene.pooled)), weights)
+        return _count(scene.faults.get(rule, jnp.zeros_like(weights, bool)), weights)
+
+    name = f"{rule.family.name} {rule.name!r}"
+    parameters = tuple(rule.parameters)
+    return Measure(name, "NaNs", read, rule=rule, parameters=parameters, watches=True)
+
+
+def _score(rule: Rule, scene: Scene, credence: Credence) -> Array:
+    return rule.apply({**scene.numbers, **credence._asdict(), "truth": scene.truth})
+
+
+def _count(values: Array, weights: Array) -> Array:
+    """The weighted sum, in which an agent of weight 0 counts for nothing even if infinite."""
+    values = jnp.broadcast_to(values.astype(weights.dtype), weights.shape)
+    return fold(jnp.add, lambda x, weight: jnp.where(weight > 0, x, 0) * weight, values, weights)
+
+
+def _mean(values: Array, weights: Array) -> Array:
+    return _count(values, weights) / total(weights)
+
+
+def _brier_before(scene: Scene, weights: Array) -> Array:
+    return _mean(_score(rules.brier, scene, scene.updated), weights)
+
+
+def _gap(scene: Scene, weights: Array) -> Array:
+    assert scene.ideal is not None
+    return _mean(squared_distance(scene.pooled.p, scene.ideal), weights)
+
+
+def _majority_right(scene: Scene, weights: Array) -> Array:
+    right = total(jnp.where(scene.truth, scene.pooled.p, 0)) > scene.numbers["threshold"]
+    return 2 * _count(right, weights) > total(weights)
+
+
+def _wrong_consensus(scene: Scene, weights: Array) -> Array:
+    # The margin keeps rounding from breaking an even split between two hypotheses.
+    convinced = ((scene.pooled.p > 0.5 + 1e-5) | (weights[None] == 0)).all(axis=1)
+    return (convinced & ~scene.truth[:, 0]).any(axis=0)
+
+
+def _camps(scene: Scene, weights: Array) -> Array:
+    """The first agent left founds a camp of all who are near it, until nobody is left."""
+
+    def found_camp(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        left, camps = state
+        founder = jnp.take_along_axis(p, left.argmax(axis=0)[None, None], axis=1)
+        return left & (rules.l1(p, founder) > width), camps + left.any(axis=0).astype(camps.dtype)
+
+    p, width = scene.pooled.p, scene.numbers["camp_width"]
+    start = weights > 0, jnp.zeros_like(weights[0])
+    return lax.while_loop(lambda state: state[0].any(), found_camp, start)[1]
+
+
+def _credences(scene: Scene, _: Array) -> Array:
+    return scene.by_agent(scene.pooled.p).swapaxes(0, 1)
+
+
+BRIER = scored(rules.brier)
+STUCK = Measure(
+    "stuck",
+    "agents who kept their credence because every hypothesis was ruled out",
+    lambda scene, weights: _count(scene.stuck, weights),
+    better=None,
+)
+_RIGHT = "whether a majority gives the truth more than the threshold"
+_WRONG = "whether all agents give one false hypothesis over half their credence"
+
+MEASURES: dict[str, tuple[Measure, ...]] = {
+    "brier": (BRIER,),
+    "log_score": (scored(rules.log_score),),
+    "rps": (scored(rules.rps),),
+    "brier_before": (Measure("brier_before", "mean brier before pooling", _brier_before),),
+    "gap": (Measure("gap", "mean squared distance from Bayes on everyone's flips", _gap),),
+    "speed": (
+        Measure("speed", _RIGHT, _majority_right, "first", parameters=("threshold",)),
+        Measure("speed_missed", _RIGHT, _majority_right, "never"),
+    ),
+    "wrong_consensus": (Measure("wrong_consensus", _WRONG, _wrong_consensus, "last"),),
+    "camps": (Measure("camps", "opinion camps", _camps, "last", None, parameters=("camp_width",)),),
+    "credences": (
+        Measure("credences", "credences", _credences, "last", None, dims=("agent", "hypothesis")),
+    ),
+}
+"""What each name in the `measures` key records."""

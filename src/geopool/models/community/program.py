@@ -1,0 +1,115 @@
+"""A job as a program: its structure, its world, and where each of its numbers comes from."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from geopool import runtime
+from geopool.errors import InputError
+from geopool.keys import Named
+from geopool.models.community import kinds
+from geopool.models.community.measures import BRIER, MEASURES, STUCK, Measure, scored, watching
+from geopool.models.community.schedule import Results, simulate
+from geopool.models.community.structure import Structure, World
+from geopool.models.community.tiers import STRETCH, choose_tiers
+from geopool.models.community.world import make_world
+from geopool.models.contract import Batch, Job
+from geopool.rules import Rule
+from geopool.rules.custom import checked
+from geopool.rules.updates import AT_MOST_ONE
+
+COMPILED_IN = ("agents", "hypotheses", "chances", "flips_per_round", "network", "pool", "distance")
+"""Besides the updates, the keys whose values each need a compilation."""
+
+
+@dataclass(frozen=True)
+class Program:
+    """All that `simulate` needs, besides a batch."""
+
+    structure: Structure
+    world: World
+    sources: Mapping[str, list[str | float]]
+    """For each number that the engine reads: by kind, the key that gives it, or its value."""
+    platform: str
+
+    def numbers(self, by_key: Mapping[str, Any], cells: int, xp: Any = jnp) -> dict[str, Array]:
+        """The keys' values by cell as the engine's numbers, by [kind, cell]."""
+        return {
+            name: xp.stack(
+                [by_key[x] if isinstance(x, str) else xp.full(cells, x) for x in sources]
+            )
+            for name, sources in self.sources.items()
+        }
+
+    def run(self, batch: Batch) -> Results:
+        """Simulate a batch."""
+        numbers = self.numbers(batch.numbers, len(batch.live), np)
+        compiled = runtime.jit(simulate, self.platform, static=1)
+        results: Results = compiled(self.structure, self.world, numbers, batch.runs, batch.live)
+        return results
+
+
+def make_program(job: Job) -> Program:
+    """Validate a job, and settle how to simulate it."""
+    values = job.values
+    world = make_world(values, job.seed)
+
+    def rule(chosen: Named) -> Rule:
+        return checked(chosen.value, len(world.chances), job.dtype)
+
+    updates = tuple(rule(values[key]) for key in kinds.sources(values, "update"))
+    pool, distance = rule(values["pool"]), rule(values["distance"])
+    measures = [BRIER]
+    for chosen in values["measures"]:
+        measures += [scored(rule(chosen))] if isinstance(chosen, Named) else MEASURES[chosen]
+    used = [*updates, pool, distance, *(measure.rule for measure in measures if measure.rule)]
+    measures += [STUCK, *(watching(rule) for rule in used if not rule.built_in)]
+
+    every = values["record_every"]
+    if every and every > values["rounds"]:
+        raise InputError(f"record_every must be at most rounds ({values['rounds']}), not {every}")
+    sharing = math.prod(
+        length
+        for axis, length in job.lengths.items()
+        if axis not in COMPILED_IN and not axis.endswith("update")
+    )
+    structure = Structure(
+        updates=updates,
+        pool=pool,
+        distance=distance,
+        measures=tuple({measure.name: measure for measure in measures}.values()),
+        tiers=choose_tiers(world, sharing, job.platform),
+        dtype=job.dtype,
+        stretch=min(STRETCH, values["rounds"]),
+        flips_per_round=values["flips_per_round"],
+        records=values["rounds"] // every if every else 0,
+    )
+    return Program(structure, world, _sources(values, structure), job.platform)
+
+
+def _sources(values: Mapping[str, Any], structure: Structure) -> dict[str, list[str | float]]:
+    listeners = zip(kinds.sources(values, "epsilon"), kinds.listening(values), strict=True)
+    sources: dict[str, list[str | float]] = {"epsilon": [x if on else 0.0 for x, on in listeners]}
+    readers: list[Rule | Measure] = [structure.pool, structure.distance]
+    readers += [measure for measure in structure.measures if not measure.watches]
+    for reader in readers:
+        sources |= {name: [name] for name in reader.parameters if name != "epsilon"}
+    for name in {name for update in structure.updates for name in update.parameters} - {"epsilon"}:
+        keys = zip(kinds.sources(values, name), structure.updates, strict=True)
+        sources[name] = [key if name in update.parameters else 0.0 for key, update in keys]
+    if "scale" in sources and values["scale"] is None:
+        sources["scale"] = [
+            float(values["agents"]) if x == "scale" else x for x in sources["scale"]
+        ]
+
+    for key, update in zip(kinds.sources(values, "c"), structure.updates, strict=True):
+        if update.built_in and update.name in AT_MOST_ONE and values[key].max() > 1:
+            raise InputError(
+                f"{key} must be at most 1 for {update.name}, not {values[key].max():g}"
+            )
+    return sources
