@@ -1,0 +1,6 @@
+# Figure 5 of Pettigrew and Weisberg: 50 agents who update by EXPL and pool geometrically.
+agents: 50
+bias: 0..0.5:0.1
+c: 0..1:0.1
+epsilon: 0..2:0.1
+runs: 50

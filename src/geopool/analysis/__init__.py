@@ -1,0 +1,1 @@
+"""Conclusions from a result: best cells, comparisons, replays and exports."""

@@ -1,0 +1,59 @@
+"""The `geopool` command: picks the subcommand, and reports errors in one line."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from geopool.errors import GeopoolError, InputError, unknown
+
+COMMANDS = {
+    "sweep": "run a model over a grid of parameters",
+    "tune": "search for the best EXPL bonus c, or another parameter",
+    "submit": "run a sweep or a search as Slurm jobs",
+    "status": "show how far a sweep has come",
+    "cancel": "stop a sweep's Slurm jobs",
+    "merge": "join a sweep's shards into its result",
+    "plot": "draw a result, or one of the paper's Figures 1 to 4",
+    "best": "list a result's best cells, or its Pareto front",
+    "compare": "give the difference between two settings, with an interval",
+    "replay": "rebuild one run, and draw its camps",
+    "report": "write a result as one interactive HTML page",
+    "export": "write a result as CSV or Parquet",
+    "pool": "pool and score a table of forecasts",
+}
+"""Each is a module of this package, imported only when it is called."""
+
+
+def usage() -> str:
+    """The list of commands."""
+    commands = "\n".join(f"  {name:9}{about}" for name, about in COMMANDS.items())
+    return (
+        f"usage: geopool COMMAND [key=value ...]\n\n{commands}\n\n"
+        "Try `geopool sweep experiment=figure5`. `geopool COMMAND --help` lists a command's keys."
+    )
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    name, *words = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    try:
+        if name in ("-h", "--help", "help"):
+            print(usage())
+        elif name == "--version":
+            print(import_module("importlib.metadata").version("geopool"))
+        elif name not in COMMANDS:
+            raise unknown("command", name, COMMANDS)
+        else:
+            command = import_module(f"geopool.cli.{name}")
+            rest = [word for word in words if word not in ("-h", "--help")]
+            if rest == words:
+                command.run(words)
+            else:
+                print(command.usage(rest))
+    except GeopoolError as error:
+        print(f"geopool: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        print("geopool: interrupted", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,1 @@
+"""Tables of real forecasts: reading, pooling, scoring and fitting."""

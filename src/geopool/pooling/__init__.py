@@ -1,0 +1,1 @@
+"""The pools of the simulation, for ordinary probabilities."""
