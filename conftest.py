@@ -6,10 +6,33 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from geopool.models.community import tiers
+
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture
+def grouping(monkeypatch):
+    """Group agents however small the sweep, in one tier that some runs overflow."""
+    monkeypatch.setattr(tiers, "WORTH_GROUPING", 0)
+    monkeypatch.setattr(tiers, "CAPACITIES", (8,))
+
+
+@pytest.fixture
+def compilations():
+    """A list that gains an item whenever XLA compiles."""
+    seen = []
+
+    def listen(event, *_, **__):
+        if event == "/jax/core/compile/backend_compile_duration":
+            seen.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield seen
+    jax.monitoring.unregister_event_duration_listener(listen)
 
 
 @pytest.fixture(autouse=True)

@@ -27,7 +27,7 @@ class Named:
 
     label: str
     """Its coordinate in a result."""
-    source: Any
+    source: Any = field(hash=False)
     """What a user would give to get it again, as JSON can store it."""
     value: Any = field(compare=False, repr=False)
     digest: str = ""
@@ -57,9 +57,11 @@ class Key:
         try:
             return self.parse(given)
         except InputError as error:
+            self._refuse_several(given)
             named = re.search(rf"\b{re.escape(self.name)}\b", str(error).split(".")[0])
             raise InputError(str(error) if named else f"{self.name}: {error}") from None
         except ValueError as error:
+            self._refuse_several(given)
             raise InputError(f"{self.name} {error}") from None
 
     def read_axis(self, given: Any) -> Sequence[Any] | np.ndarray | None:
@@ -74,6 +76,13 @@ class Key:
         values = [self.read(item) for item in items]
         self._refuse_repeats(np.array([str(label_of(value)) for value in values]))
         return values
+
+    def _refuse_several(self, given: Any) -> None:
+        """Explain a value that could not be read because it is really several."""
+        if isinstance(given, str) and re.fullmatch(r"[-+\w.:]+(,[-+\w.:]+)+", given):
+            raise InputError(f"{self.name} takes several values in brackets: write [{given}]")
+        if isinstance(self.parse, Number) and is_axis(given):
+            raise InputError(f"{self.name} takes one value, not {given}")
 
     def _spread(self, given: Any) -> Sequence[Any] | np.ndarray:
         """A list, range or array as its items, with any ranges inside a list written out."""
@@ -124,8 +133,6 @@ class Number:
                 return int(value) if self.whole else float(tidy(np.float64(value)))
         except (InvalidOperation, ValueError):
             pass
-        if isinstance(given, str) and "," in given:
-            raise ValueError(f"takes several values in brackets: write [{given}]")
         raise ValueError(f"must be {self}, not {given}")
 
     def allows(self, values: Any) -> Any:

@@ -24,6 +24,8 @@ from geopool.rules.logspace import each, normalise
 
 Function = Callable[..., Array]
 
+_DESCRIPTION = ("__module__", "__name__", "__qualname__", "__doc__")
+
 
 @dataclass(frozen=True, eq=False)
 class Family:
@@ -36,8 +38,11 @@ class Family:
 
     def __call__(self, function: Function) -> "Rule":
         """Register `function` as a built-in rule. It must broadcast over trailing axes."""
-        self.rules[function.__name__] = Rule(self, function.__name__, function)
-        return self.rules[function.__name__]
+        rule = self.rules[function.__name__] = Rule(self, function.__name__, function)
+        # So that `help` and doctest show the function, and not the class.
+        vars(rule).update({name: getattr(function, name) for name in _DESCRIPTION})
+        vars(rule)["__wrapped__"] = function
+        return rule
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,192 @@
+"""Laws of the community, the published values, and what a result may depend on."""
+
+import json
+import re
+
+import jax
+import networkx as nx
+import numpy as np
+import pytest
+
+import geopool
+import plain_loop
+from geopool import runtime
+from geopool.models.community import check, groups, program, tiers
+from geopool.models.community.schedule import simulate
+from geopool.sweeps.config import resolve
+from geopool.sweeps.plan import Plan
+
+PANEL = {"agents": 50, "c": "0..1:0.1", "epsilon": "0..2:0.1", "runs": 25}
+
+# From the data of Pettigrew and Weisberg (jweisber/geo-users-guide, MIT licence), less the score
+# of the prior: (c, epsilon) to the mean and standard deviation of 50 runs at bias 0.3.
+PUBLISHED = {
+    (0.0, 0.0): (105.14294, 13.40708),
+    (0.0, 0.5): (33.66659, 4.36726),
+    (0.0, 2.0): (28.88674, 0.95536),
+    (0.3, 0.0): (138.92377, 20.51713),
+    (0.3, 0.5): (142.12127, 20.87794),
+    (0.3, 2.0): (20.73888, 5.81851),
+    (1.0, 0.5): (151.71831, 20.84648),
+    (1.0, 2.0): (14.67425, 5.56724),
+}
+
+
+@pytest.fixture(scope="module")
+def panels():
+    """Two panels of Figure 5, in the shapes that the figure itself compiles."""
+    return geopool.sweep(**PANEL, bias=[0, 0.3])
+
+
+def test_published_cells(panels):
+    for (c, epsilon), (mean, sd) in PUBLISHED.items():
+        cell = panels.sel(bias=0.3, c=c, epsilon=epsilon)
+        assert abs(cell.brier_mean - mean) < 4 * np.hypot(cell.brier_sem, sd / np.sqrt(50))
+    for c, mean in [(0, 4.89157), (0.5, 0.25002), (1, 0.09624)]:
+        np.testing.assert_allclose(panels.brier.sel(bias=0, c=c), mean, rtol=1e-4)
+    assert json.loads(panels.self_check)[0]["passed"]
+
+
+def test_a_full_panel_matches_the_plain_loop(panels):
+    outcomes = plain_loop.outcomes_of(0, 7, 500, [0.7, 0.3], np.zeros(50))
+    for c, epsilon in [(0.0, 0.1), (0.2, 0.3), (0.9, 1.7)]:
+        agents = [plain_loop.Agent(np.full(11, 1 / 11), c=c, epsilon=epsilon) for _ in range(50)]
+        _, after, _ = plain_loop.play(agents, outcomes, plain_loop.coin())
+        found = panels.brier.sel(bias=0.3, c=c, epsilon=epsilon, run=7)
+        assert found == pytest.approx(float(plain_loop.brier(after, 3).sum()), rel=1e-4)
+
+
+def test_new_values_need_no_compilation_and_change_no_other_cell(panels, compilations):
+    other = geopool.sweep(**PANEL | {"c": "1..0:-0.1", "epsilon": "0.5..2.5:0.1"}, bias=0.3)
+    assert not compilations
+    shared = {"c": panels.c, "epsilon": other.epsilon[:16]}
+    np.testing.assert_array_equal(other.brier.sel(shared), panels.brier.sel(shared).sel(bias=0.3))
+
+
+def test_a_cell_alone_on_the_plain_path_has_the_same_value(panels):
+    alone = geopool.sweep(agents=50, bias=0.3, c=0, epsilon=[0, 0.1, 2], runs=3)
+    np.testing.assert_allclose(alone.brier, panels.brier.sel(alone.brier.coords.indexes).sel(bias=0.3, c=0), rtol=1e-4)
+
+
+def test_draws_depend_on_seed_run_agent_and_round_alone():
+    def credences(**keys):
+        keys = {"agents": 3, "rounds": 30, "runs": 2, "epsilon": 0, "record_every": 1} | keys
+        return geopool.sweep(measures="credences", **keys).credences_by_round.values
+
+    small = credences()
+    np.testing.assert_allclose(credences(agents=5, rounds=40, runs=3)[:2, :30, :3], small, atol=1e-6)
+    np.testing.assert_array_equal(credences(), small)
+    assert not np.allclose(credences(seed=2**32), small)
+    assert not np.allclose(small[0], small[1])
+
+
+def test_flips_have_the_right_chance_and_are_independent():
+    flips = np.array([plain_loop.draws(5, run, 400, 50)[0][:, 0] < 0.3 for run in range(4)])
+    error = 4 / np.sqrt(flips.size)
+    assert flips.mean() == pytest.approx(0.3, abs=error * 0.46)
+    for axis in range(3):
+        assert abs(np.corrcoef(flips.ravel(), np.roll(flips, 1, axis).ravel())[0, 1]) < error
+
+
+@pytest.mark.parametrize("agents", [1, 50, 2000])
+def test_scaled_with_everyone_heard_is_bayes_on_all_flips(agents, grouping):
+    ds = geopool.sweep(agents=agents, rounds=60, update="scaled", epsilon=2, runs=2, measures="gap")
+    for run in range(2):
+        outcomes = plain_loop.outcomes_of(0, run, 60, [0.7, 0.3], np.zeros(agents))
+        ideal = plain_loop.posterior(outcomes, plain_loop.coin(), np.ones((1, 11)))
+        expected = plain_loop.brier(ideal[:, None], 3).sum()
+        assert ds.brier[run] == pytest.approx(expected, rel=1e-3, abs=1e-9)
+    assert ds.gap.max() < 1e-7
+
+
+def test_endless_upco_stays_finite():
+    ds = geopool.sweep(update="bayes", pool="multiplicative", epsilon=2, runs=8, agents=10)
+    assert np.isfinite(ds.brier).all()
+    assert ds.stuck.max() == 0
+
+
+def test_agents_who_contradict_each_other_keep_their_credences():
+    keys = {"hypotheses": 2, "bias": 1, "update": "bayes", "epsilon": 2, "measures": "credences"}
+    ds = geopool.sweep(flips=[[1, 0], [1, 1]], **keys)
+    np.testing.assert_array_equal(ds.credences[0], [[0, 1], [1, 0]])
+    assert ds.stuck == 2 + 2 + 1  # Two pools each, and the second agent's impossible head.
+
+
+@pytest.mark.parametrize(
+    ("update", "expected"),
+    [
+        # Computed with Douven's code (IgorDouven/Abduction-Theory-and-Evidence, MIT licence).
+        ("expl_douven", [0.075574, 0.738589, 0.0980572]),
+        ("good", [0.217634, 0.298806, 0.270265]),
+        ("popper", [0.222914, 0.308546, 0.243548]),
+    ],
+)
+def test_douvens_updates(update, expected):
+    flips = [[int(side == "H")] for side in "HTTHTTTTHT"]
+    ds = geopool.sweep(flips=flips, update=update, c=0.25, measures="credences")
+    np.testing.assert_allclose(ds.credences[0, 0, 2:5], expected, rtol=2e-5)
+
+
+def test_a_bias_off_the_grid_is_scored_against_the_nearest_in_divergence():
+    """0.04 is nearer to 0 than to 0.1, but infinitely far from it in divergence."""
+    keys = {"agents": 3, "rounds": 30, "runs": 2, "epsilon": 0, "record_every": 1}
+    ds = geopool.sweep(bias=0.04, off_grid=True, measures="credences", **keys)
+    outcomes = plain_loop.outcomes_of(0, 1, 30, [0.96, 0.04], np.zeros(3))
+    agents = [plain_loop.Agent(np.full(11, 1 / 11), c=0.1) for _ in range(3)]
+    _, after, _ = plain_loop.play(agents, outcomes, plain_loop.coin())
+    assert ds.brier[1] == pytest.approx(float(plain_loop.brier(after, 1).sum()), rel=1e-5)
+
+
+def test_a_truth_drawn_from_the_prior_gives_the_expected_score():
+    """After one flip, a Bayesian's expected Brier score is 1 - E[Σp²]."""
+    prior = np.array([0.6, 0.3, 0.1])
+    ds = geopool.sweep(agents=1, rounds=1, hypotheses=3, prior=prior, bias="prior", c=0, runs=20_000)
+    joint = prior[:, None] * plain_loop.coin(3)
+    assert abs(ds.brier_mean - (1 - (joint**2 / joint.sum(axis=0)).sum())) < 4 * ds.brier_sem
+
+
+def test_named_networks_are_those_of_networkx():
+    keys = {"agents": 40, "rounds": 20, "runs": 2, "epsilon": 1, "seed": 3}
+    graphs = {
+        "star": nx.star_graph(39),
+        "ring": nx.circulant_graph(40, [1, 2]),
+        "small_world": nx.watts_strogatz_graph(40, 4, 0.1, 3),
+    }
+    for name, graph in graphs.items():
+        named, given = (geopool.sweep(network=x, **keys).brier for x in (name, graph))
+        np.testing.assert_array_equal(named, given)
+
+
+def test_the_self_check_catches_a_wrong_sum_in_one_tier(monkeypatch, grouping):
+    """As jaxlib 0.10.2 once did: right in small batches, wrong in the tuned shapes."""
+    inherit = groups.inherit
+    monkeypatch.setattr(groups, "inherit", lambda opinion, camp: inherit(opinion, camp // 2))
+    with pytest.raises(geopool.GeopoolError, match="self-check failed"):
+        geopool.sweep(agents=23, c=[0.2, 0.6], epsilon=[0.3, 0.6], runs=9)
+
+
+def test_a_large_community_is_checked_on_some_of_its_agents(grouping):
+    ds = geopool.sweep(agents=2000, rounds=60, update="scaled", epsilon=2, runs=2, measures="gap")
+    (agreement,) = json.loads(ds.self_check)
+    assert f"{check.AGENTS} agents" in agreement["method"]
+    assert agreement["median_error"] < 1e-3
+
+
+def test_the_kernel_lowers_for_cuda_with_no_host_round_trip_in_a_round():
+    plan = Plan(resolve({"experiment": "figure5", "runs": 5000}), "gpu")
+    unit = next(plan.units())
+    batch, made = plan.batch(unit), program.make_program(unit.block.job)
+    assert batch.live.size >= 100_000
+    assert min(tier.block for tier in made.structure.tiers) >= 2048
+
+    with runtime.running_on(jax.devices()[0]):
+        numbers = made.numbers(batch.numbers, len(batch.live))
+        traced = runtime.jit(simulate, "gpu", static=1).trace(
+            made.structure, made.world, numbers, batch.runs, batch.live
+        )
+        text = traced.lower(lowering_platforms=("cuda",)).as_text()
+    assert not re.search("callback|infeed|outfeed|stablehlo.(send|recv|case|if)", text)
+    # A loop of unknown length asks the host whether to go on. Only the loop over stretches and
+    # each tier's loop over blocks are such loops.
+    assert str(traced.jaxpr).count("while[") == 1 + len(made.structure.tiers)
+    assert made.structure.stretch == tiers.STRETCH
