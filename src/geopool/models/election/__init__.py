@@ -1,0 +1,1 @@
+"""The election of the primer's section 9."""
