@@ -1,0 +1,30 @@
+"""Writing the files that are made from a result, without losing any that exist."""
+
+import filecmp
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from geopool.errors import InputError
+from geopool.results import replacing
+
+
+def require_suffix(path: str | Path, suffixes: Collection[str]) -> str:
+    """The ending of a file's name, once it is known to be one of these."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in suffixes:
+        raise InputError(f"out={path} must end in one of: {', '.join(suffixes)}")
+    return suffix
+
+
+@contextmanager
+def writing(path: str | Path, overwrite: bool) -> Iterator[Path]:
+    """A path to write to. Once whole it becomes `path`, unless a different file is there."""
+    path = Path(path).expanduser()
+    try:
+        with replacing(path) as beside:
+            yield beside
+            if not overwrite and path.exists() and not filecmp.cmp(beside, path, shallow=False):
+                raise InputError(f"{path} holds something else: set overwrite=true, or another out")
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from None
