@@ -1,0 +1,79 @@
+"""Keys whose value is a table with named columns: a file, or the columns themselves."""
+
+import hashlib
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from geopool.errors import InputError
+from geopool.keys import Key, Named, Number
+from geopool.tables import Table, name_key, read_table
+
+
+def table_key(name: str, about: str) -> Key:
+    """A key that is unset by default, and whose value is a `Named` that holds a `Table`."""
+    return Key(name, None, lambda given: _load(name, given), about)
+
+
+def frames_as_columns(given: dict[str, Any]) -> tuple[dict[str, Any], tuple[Key, ...]]:
+    """A model's `prepare` that keeps a pandas DataFrame from being taken for an axis."""
+    frames = {name: x for name, x in given.items() if hasattr(x, "columns")}
+    for name, frame in frames.items():
+        frames[name] = frame.reset_index(drop=frame.index.name is None).to_dict("list")
+    return given | frames, ()
+
+
+def column(table: Table, name: str, allowed: Number, blanks: bool = False) -> np.ndarray:
+    """A column of allowed numbers, with NaN for no value if it may have `blanks`."""
+    values = table.numbers(name)
+    for row in np.flatnonzero(~(allowed.allows(values) | (np.isnan(values) & blanks)))[:1]:
+        raise table.error(row, name, f"must be {allowed}, not {table.text(name)[row] or 'blank'}")
+    return values
+
+
+def prior_column(table: Table) -> np.ndarray:
+    """The column `prior`, whose weights are scaled to sum to 1."""
+    weights = column(table, "prior", Number(0))
+    if not 0 < weights.sum() < np.inf:
+        raise InputError(f"{table.source}: the column prior must have a positive sum")
+    return weights / weights.sum()
+
+
+def row_names(table: Table, name: str, repeats: bool = False) -> np.ndarray:
+    """The column `name`, or else the first, with the spellings of each name made one."""
+    place = table.place(name) if table.has(name) else 0
+    first: dict[str, str] = {}
+    names = []
+    for row, cell in enumerate(table.cells[:, place]):
+        if not cell:
+            raise table.error(row, place, f"this row needs the name of its {name}")
+        if name_key(cell) in first and not repeats:
+            raise table.error(row, place, f"{cell} has a row already: give each {name} one row")
+        names.append(first.setdefault(name_key(cell), cell))
+    return np.array(names, object)
+
+
+def _load(key: str, given: Any) -> Named:
+    source: Any
+    if isinstance(given, Mapping):
+        table = _from_columns(key, given)
+        label, source = "", dict(zip(table.columns, table.cells.T.tolist(), strict=True))
+    elif isinstance(given, str | PathLike):
+        table = read_table(given)
+        label, source = Path(given).name, str(Path(given).resolve())
+    else:
+        raise InputError(f"{key} must be a file or a dict of columns, not {given!r}")
+    digest = hashlib.sha256(repr((table.columns, table.cells.tolist())).encode()).hexdigest()
+    return Named(label or f"table-{digest[:6]}", source, table, digest)
+
+
+def _from_columns(key: str, given: Mapping[Any, Any]) -> Table:
+    columns = [np.asarray(values, object) for values in given.values()]
+    if len({x.shape for x in columns}) != 1 or columns[0].ndim != 1 or not len(columns[0]):
+        raise InputError(f"the columns of {key} must be lists of one length")
+    cells = [["" if cell is None else str(cell).strip() for cell in x] for x in columns]
+    rows = np.arange(1, len(columns[0]) + 1)
+    return Table(key, [str(name) for name in given], np.array(cells, object).T, rows)

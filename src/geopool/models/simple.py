@@ -1,0 +1,213 @@
+"""Models made from a pure JAX function of one cell.
+
+The function's arguments are the model's keys, and it returns a dict of outputs. If it has an
+argument called `key`, it is random, and gets a JAX key made from the seed and the run alone.
+"""
+
+import hashlib
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from geopool import runtime
+from geopool.errors import InputError, unknown
+from geopool.keys import Key, Number, flag, text
+from geopool.models.contract import Batch, Job, Kernel, Model, Output
+
+Function = Callable[..., Mapping[str, Any]]
+
+
+def simple_model(
+    function: Function,
+    *keys: Key,
+    outputs: Mapping[str, Output] | None = None,
+    coords: Mapping[str, Any] | None = None,
+) -> Model:
+    """A model that sweeps `function`. With no other arguments, this is a decorator.
+
+    An argument with no `Key` gets one from its default. A float is a number, whose values are
+    computed in one batch. An int, a bool or a string is a choice, which is fixed in the compiled
+    code and so may set a shape. `outputs` may describe any output, and `coords` label its axes.
+
+    >>> from geopool import sweep
+    >>> @simple_model
+    ... def streak(bias=0.5, flips=3):
+    ...     return {"chance": bias**flips}
+    >>> sweep(model=streak, bias=[0.5, 1], flips=2).chance.values.tolist()
+    [0.25, 1.0]
+    """
+    arguments = inspect.signature(function).parameters
+    name = getattr(function, "__name__", "").strip("<>") or "custom"
+    given = {key.name: key for key in keys}
+    for stray in given.keys() - arguments.keys():
+        raise unknown(f"argument of {name}", stray, arguments)
+    every = tuple(given.get(n) or _key_for(name, x) for n, x in arguments.items() if n != "key")
+
+    def build(job: Job) -> Kernel:
+        with jax.enable_x64(True):
+            shapes, digest = _trace(name, function, every, job)
+        described, labels = _describe(shapes, outputs or {}, coords or {}, job)
+        kernel = simple_kernel(function, job, described, labels, variant=digest)
+        size = sum(shape.size for shape in shapes.values())
+        if kernel.random:
+            # A random run usually draws much more than it returns.
+            return replace(kernel, lanes=1024, lane_bytes=1024 + 32 * size)
+        return replace(kernel, lane_bytes=1024 + 32 * size)
+
+    summary = (inspect.getdoc(function) or "a model of your own").splitlines()[0]
+    return Model(name, summary, every, build)
+
+
+def simple_kernel(
+    function: Function,
+    job: Job,
+    outputs: Mapping[str, Output],
+    coords: Mapping[str, Any] | None = None,
+    given: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Kernel:
+    """The kernel that maps `function` over a batch. `options` are further fields of `Kernel`.
+
+    Each argument comes from `given`, or else from the job. Arrays are data, so other contents of
+    the same shape need no compilation. Any other value is fixed in the code, and must be hashable.
+    """
+    given = given or {}
+    names = inspect.signature(function).parameters
+    values = {n: given[n] if n in given else job.values[n] for n in names if n != "key"}
+    arrays = {name: x for name, x in values.items() if isinstance(x, np.ndarray)}
+    shared = {name: _cast(x, job.dtype) for name, x in arrays.items() if name in given}
+    numbers = [name for name in arrays if name not in given]
+    for name in numbers:
+        _refuse_unrepresentable(name, arrays[name], job.dtype)
+    fixed = tuple((name, x) for name, x in values.items() if name not in arrays)
+    random = "key" in names
+    program = _Program(function, fixed, random, job.dtype, options.get("variant", ""))
+    compiled = runtime.jit(_run, job.platform, static=1)
+    seed = runtime.seed_words(job.seed)
+
+    def compute(batch: Batch) -> dict[str, np.ndarray]:
+        cells = {name: _cast(batch.numbers[name], job.dtype) for name in numbers}
+        results = compiled(program, cells, shared, seed, batch.runs if random else batch.runs[:1])
+        return {n: np.broadcast_to(x, batch.live.shape + x.shape[2:]) for n, x in results.items()}
+
+    return Kernel(compute, outputs, coords or {}, random, **options)
+
+
+def unused(job: Job, keys: Iterable[Key], names: Iterable[str], why: str) -> frozenset[str]:
+    """The names of keys that this job ignores, once each is known to be at its default."""
+    ignored = frozenset(names)
+    for key in keys:
+        if key.name in ignored and np.any(job.values[key.name] != key.read(None)):
+            raise InputError(f"{key.name} has no effect {why}: leave it out")
+    return ignored
+
+
+class _Program(NamedTuple):
+    """All that decides the compiled code, so that equal programs share one compilation."""
+
+    function: Function
+    fixed: tuple[tuple[str, Any], ...]
+    random: bool
+    dtype: np.dtype[Any]
+    variant: str
+
+
+def _run(
+    program: _Program, cells: dict[str, Array], shared: dict[str, Array], seed: Array, runs: Array
+) -> dict[str, Array]:
+    """Each output by cell and run. If no number is read, one cell stands for all."""
+
+    def one(numbers: dict[str, Array], run: Array) -> dict[str, Array]:
+        draws = {"key": _key(seed, run)} if program.random else {}
+        results = program.function(**numbers, **shared, **dict(program.fixed), **draws)
+        return {name: jnp.asarray(x).astype(program.dtype) for name, x in results.items()}
+
+    over_runs = jax.vmap(one, (None, 0))
+    return jax.vmap(over_runs, (0, None), axis_size=None if cells else 1)(cells, runs)
+
+
+def _key(seed: Any, run: Any) -> Array:
+    return jax.random.fold_in(jax.random.wrap_key_data(seed, impl="threefry2x32"), run)
+
+
+def _cast(values: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
+    return values.astype(dtype, copy=False) if values.dtype.kind == "f" else values
+
+
+def _refuse_unrepresentable(name: str, values: np.ndarray, dtype: np.dtype[Any]) -> None:
+    """XLA would flush a tiny number to zero without a word."""
+    limits, size = np.finfo(dtype), np.abs(values).astype(float)
+    for value in values[(size > float(limits.max)) | ((size > 0) & (size < limits.tiny))][:1]:
+        remedy = ": use precision=float64" if dtype == np.float32 else ""
+        raise InputError(f"{name}={value:g} is beyond the range of {dtype}{remedy}")
+
+
+def _key_for(model: str, argument: inspect.Parameter) -> Key:
+    name, default = argument.name, argument.default
+    if isinstance(default, bool):
+        return Key(name, default, flag, "true or false")
+    if isinstance(default, int):
+        return Key(name, default, Number(whole=True), "a whole number")
+    if isinstance(default, float):
+        return Key(name, default, Number(), "a number", "number")
+    if isinstance(default, str):
+        return Key(name, default, text, "a word")
+    raise InputError(f"{model} needs a default for {name} (a number, bool or string), or a Key")
+
+
+def _trace(
+    name: str, function: Function, keys: Iterable[Key], job: Job
+) -> tuple[dict[str, Any], str]:
+    """Each output's shape, and a digest of what the function computes. Nothing is compiled."""
+    values = {key.name: job.values[key.name] for key in keys}
+    numbers = {n: _cast(x[0], job.dtype) for n, x in values.items() if isinstance(x, np.ndarray)}
+    random = "key" in inspect.signature(function).parameters
+    names: list[str] = []
+
+    # A new function each time, or JAX would reuse a trace made with other globals.
+    def one(numbers: dict[str, Array], seed: Array) -> dict[str, Array]:
+        results = function(**values | numbers, **({"key": _key(seed, 0)} if random else {}))
+        if not isinstance(results, Mapping) or not results:
+            raise TypeError('it must return a dict of outputs, like {"score": 0.5}')
+        names.extend(results)
+        return {output: jnp.asarray(x) for output, x in results.items()}
+
+    try:
+        lowered = jax.jit(one).lower(numbers, runtime.seed_words(0))
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}".splitlines()[0]
+        raise InputError(f"model {name!r} failed under JAX: {cause}") from error
+    digest = hashlib.sha256(lowered.as_text().encode()).hexdigest()
+    return {output: lowered.out_info[output] for output in names}, digest
+
+
+def _describe(
+    shapes: Mapping[str, Any], outputs: Mapping[str, Output], coords: Mapping[str, Any], job: Job
+) -> tuple[dict[str, Output], dict[str, np.ndarray]]:
+    """Every output and the labels of its axes, with defaults for those that were not given."""
+    for stray in outputs.keys() - shapes.keys():
+        raise unknown("output", stray, shapes)
+    described, labels = {}, {dim: np.asarray(x) for dim, x in coords.items()}
+    for name, result in shapes.items():
+        output = outputs.get(name, Output(name))
+        dims = output.dims or tuple(f"{name}_{axis}" for axis in range(result.ndim))
+        wanted = [
+            labels.setdefault(d, np.arange(n)).size
+            for d, n in zip(dims, result.shape, strict=False)
+        ]
+        if len(dims) != result.ndim or tuple(wanted) != result.shape:
+            raise InputError(f"output {name} has shape {result.shape}, which does not fit {dims}")
+        described[name] = replace(output, dims=dims)
+    summaries = [f"{name}_{part}" for name in shapes for part in ("mean", "sem")]
+    for name in [*shapes, *labels]:
+        if not str(name).isidentifier():
+            raise InputError(f"{name!r} cannot name an output or axis: use letters, digits and _")
+        if name in (*job.values, "run", *summaries) or (name in shapes and name in labels):
+            raise InputError(f"an output or axis is called {name!r}, and that name is taken")
+    return described, labels
