@@ -59,13 +59,14 @@ def test_a_full_panel_matches_the_plain_loop(panels):
 def test_new_values_need_no_compilation_and_change_no_other_cell(panels, compilations):
     other = geopool.sweep(**PANEL | {"c": "1..0:-0.1", "epsilon": "0.5..2.5:0.1"}, bias=0.3)
     assert not compilations
-    shared = {"c": panels.c, "epsilon": other.epsilon[:16]}
+    shared = {"c": panels.c.values, "epsilon": other.epsilon.values[:16]}
     np.testing.assert_array_equal(other.brier.sel(shared), panels.brier.sel(shared).sel(bias=0.3))
 
 
 def test_a_cell_alone_on_the_plain_path_has_the_same_value(panels):
     alone = geopool.sweep(agents=50, bias=0.3, c=0, epsilon=[0, 0.1, 2], runs=3)
-    np.testing.assert_allclose(alone.brier, panels.brier.sel(alone.brier.coords.indexes).sel(bias=0.3, c=0), rtol=1e-4)
+    in_grid = panels.brier.sel(bias=0.3, c=0, epsilon=[0, 0.1, 2], run=[0, 1, 2])
+    np.testing.assert_allclose(alone.brier, in_grid, rtol=1e-4)
 
 
 def test_draws_depend_on_seed_run_agent_and_round_alone():
@@ -74,7 +75,9 @@ def test_draws_depend_on_seed_run_agent_and_round_alone():
         return geopool.sweep(measures="credences", **keys).credences_by_round.values
 
     small = credences()
-    np.testing.assert_allclose(credences(agents=5, rounds=40, runs=3)[:2, :30, :3], small, atol=1e-6)
+    np.testing.assert_allclose(
+        credences(agents=5, rounds=40, runs=3)[:2, :30, :3], small, atol=1e-6
+    )
     np.testing.assert_array_equal(credences(), small)
     assert not np.allclose(credences(seed=2**32), small)
     assert not np.allclose(small[0], small[1])
@@ -140,7 +143,9 @@ def test_a_bias_off_the_grid_is_scored_against_the_nearest_in_divergence():
 def test_a_truth_drawn_from_the_prior_gives_the_expected_score():
     """After one flip, a Bayesian's expected Brier score is 1 - E[Σp²]."""
     prior = np.array([0.6, 0.3, 0.1])
-    ds = geopool.sweep(agents=1, rounds=1, hypotheses=3, prior=prior, bias="prior", c=0, runs=20_000)
+    ds = geopool.sweep(
+        agents=1, rounds=1, hypotheses=3, prior=prior, bias="prior", c=0, runs=20_000
+    )
     joint = prior[:, None] * plain_loop.coin(3)
     assert abs(ds.brier_mean - (1 - (joint**2 / joint.sum(axis=0)).sum())) < 4 * ds.brier_sem
 

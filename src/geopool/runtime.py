@@ -15,14 +15,20 @@ from jax.typing import ArrayLike
 
 from geopool.errors import InputError
 
+_SKIPPED_PASSES = [
+    "cpu-parallel-task-assigner",  # One worker per core beats XLA's threads.
+    "cse_barrier_expander",  # `settle` must outlive the fusion pass.
+    # Older versions fail on a `settle` in a loop that they compile as one function.
+    *["small-while-loop-hoisting"] * (jax.__version_info__ < (0, 12)),
+]
+
 CPU_OPTIONS: dict[str, Any] = {
     # jaxlib 0.10.2 silently miscomputes large fused sums with this library.
     "xla_cpu_experimental_ynn_fusion_type": "",
     "xla_cpu_prefer_vector_width": 512,
     # Higher levels unroll the short loops over runs, which then fail to vectorise.
     "xla_backend_optimization_level": 1,
-    # One worker per core beats XLA's threads, and `settle` must outlive the fusion pass.
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,cse_barrier_expander",
+    "xla_disable_hlo_passes": ",".join(_SKIPPED_PASSES),
 }
 
 

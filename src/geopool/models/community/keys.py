@@ -84,9 +84,21 @@ _BY_NAME = {key.name: key for key in KEYS}
 
 def prepare(given: dict[str, Any]) -> tuple[dict[str, Any], tuple[Key, ...]]:
     """Take sizes from recorded flips, and add the keys of kinds and of users' own rules."""
+    _refuse_misplaced_truth(given)
     names = _BY_NAME["kinds"].read(given.get("kinds")) or ()
     extra = kinds.kind_keys(names, KEYS)
     return _sized_by_flips(given), (*extra, *_parameter_keys(given, (*KEYS, *extra)))
+
+
+def _refuse_misplaced_truth(given: dict[str, Any]) -> None:
+    """A truth that the chosen experiment would ignore is a mistake. A recipe holds both defaults."""
+    if (key := _BY_NAME["chances"]).read_axis(given.get("chances")) is not None:
+        return
+    coin = key.read(given.get("chances")) == "coin"
+    unused, used = (_BY_NAME[x] for x in (("truth", "bias") if coin else ("bias", "truth")))
+    if str(given.get(unused.name)) not in (str(unused.default), "None", "null"):
+        about = "a die or a table" if coin else "the coin"
+        raise InputError(f"{unused.name} is for {about}: set {used.name} instead")
 
 
 def _sized_by_flips(given: dict[str, Any]) -> dict[str, Any]:
