@@ -1,0 +1,112 @@
+"""Choosing cells of a result, and reading them a block at a time."""
+
+import itertools
+import math
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from geopool.errors import InputError, unknown
+from geopool.keys import Key, Number, coordinate, is_axis
+from geopool.results import open_result
+
+Result = str | Path | xr.Dataset
+
+BLOCK = 2**20
+"""The most values that are read at once."""
+
+PREFIX = "at."
+"""Marks a coordinate whose name is also that of an option, as in `at.x=0.5`."""
+
+
+@contextmanager
+def opened(result: Result) -> Iterator[xr.Dataset]:
+    """A result, whose file is closed afterwards unless the caller opened it."""
+    if isinstance(result, xr.Dataset):
+        yield open_result(result)
+    else:
+        with open_result(result) as ds:
+            yield ds
+
+
+def select(ds: xr.Dataset, where: Mapping[str, Any], options: Sequence[str] = ()) -> xr.Dataset:
+    """The cells at these coordinates. One value drops a dimension, and a list or range keeps it.
+
+    `options` are the caller's other keys, to suggest for a mistyped name.
+    """
+    places: dict[Hashable, Any] = {}
+    for key, given in where.items():
+        name = key.removeprefix(PREFIX)
+        if name not in ds.coords and name not in ds.dims:
+            fixed = [str(other) for other in ds.coords if other not in ds.dims]
+            close = [other for other in fixed if other[:3] == name[:3]]
+            raise unknown("key", name, [*map(str, ds.dims), *close, *options])
+        labels = np.atleast_1d(ds[name].values)
+        found = [place_of(name, labels, value) for value in _spread(name, given, labels)]
+        if len(set(found)) < len(found):
+            raise InputError(f"{name} lists a value more than once")
+        if name in ds.dims:
+            places[name] = found if is_axis(given) else found[0]
+    return ds.isel(places)
+
+
+def place_of(name: str, labels: np.ndarray, given: Any) -> int:
+    """Where a value lies among a coordinate's labels."""
+    try:
+        value = float(given) if not isinstance(given, bool) else math.nan
+    except (TypeError, ValueError):
+        value = math.nan
+    if labels.dtype.kind in "fiu":
+        distances = np.abs(labels - value)
+        # A table prints seven digits of a label such as 1/3, and those should find it.
+        close = 1e-6 * abs(value) if labels.dtype.kind == "f" and math.isfinite(value) else 0
+        if distances.min() <= close:
+            return int(distances.argmin())
+    else:
+        words = [str(label) for label in labels]
+        for word in (str(coordinate([given])[0]), str(given).lower(), str(value)):
+            if word in words:
+                return words.index(word)
+    raise InputError(f"{name}={given} is not in the result, which has {name}={listing(labels)}")
+
+
+def label(value: Any) -> str:
+    """A coordinate's value as a user would type it."""
+    value = np.asarray(value).item()
+    return f"{value:.7g}" if isinstance(value, float) else str(value)
+
+
+def listing(labels: np.ndarray, most: int = 24) -> str:
+    """A coordinate's values, with the middle of a long list left out."""
+    if len(labels) == 1:
+        return label(labels[0])
+    shown = labels if len(labels) <= most else [*labels[: most // 2], "...", *labels[-2:]]
+    return f"[{','.join(map(label, shown))}]"
+
+
+def setting(cell: xr.Dataset | xr.DataArray, names: Sequence[Hashable]) -> str:
+    """The named coordinates of one cell, as `key=value` words."""
+    return " ".join(f"{name}={label(cell[name].values)}" for name in names)
+
+
+def blocks(sizes: Mapping[Hashable, int], each: int = 1) -> Iterator[dict[Hashable, slice]]:
+    """Slices that cover a grid in order, in blocks of `BLOCK` values if a cell has `each`.
+
+    A dimension is cut only where every dimension before it is cut into single places.
+    """
+    room, cuts = max(BLOCK // each, 1), []
+    for size in reversed(list(sizes.values())):
+        cuts.append([slice(at, min(at + room, size)) for at in range(0, size, room)])
+        room = max(room // size, 1)
+    for slices in itertools.product(*reversed(cuts)):
+        yield dict(zip(sizes, slices, strict=True))
+
+
+def _spread(name: str, given: Any, labels: np.ndarray) -> Sequence[Any] | np.ndarray:
+    parse = Number() if labels.dtype.kind in "fiu" else lambda value: value
+    values = Key(name, None, parse, "", "number").read_axis(given)
+    return [given] if values is None else values

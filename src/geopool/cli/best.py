@@ -1,0 +1,32 @@
+"""`geopool best`."""
+
+from collections.abc import Sequence
+
+from geopool.analysis import best
+from geopool.analysis.listing import as_text, best_listing, front_listing
+from geopool.analysis.measures import MEASURE
+from geopool.analysis.pareto import pareto_front
+from geopool.cli.reading import SLICES, read_words, usage_of
+from geopool.keys import Key, Number
+
+TOP = Key("top", 5, Number(1, whole=True), "the cells to list for each group", "setting")
+ROWS = Key("rows", 100, Number(1, whole=True), "the most rows to print", "setting")
+
+
+def usage(_: Sequence[str]) -> str:
+    """The command's help."""
+    about = (
+        "Lists the best cells, and marks those that cannot be told from the best.\n"
+        f"Two measures, as in measure=[brier,speed], give their Pareto front.\n{SLICES}"
+    )
+    return usage_of("best RESULT [key=value ...]", about, [*best.KEYS, TOP, ROWS])
+
+
+def run(words: Sequence[str]) -> None:
+    """Print a result's best cells, or its Pareto front."""
+    result, keys = read_words("best", words)
+    top, rows = (key.read(keys.pop(key.name, None)) for key in (TOP, ROWS))
+    if len(MEASURE.read(keys.get("measure")) or ()) > 1:
+        print(as_text(front_listing(pareto_front(result, **keys), rows)))
+    else:
+        print(as_text(best_listing(best.best_cells(result, **keys), top, rows)))
