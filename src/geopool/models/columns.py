@@ -1,6 +1,7 @@
 """Keys whose value is a table with named columns: a file, or the columns themselves."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -11,6 +12,8 @@ import numpy as np
 from geopool.errors import InputError
 from geopool.keys import Key, Named, Number
 from geopool.tables import Table, name_key, read_table
+
+_NUMBER_LIKE = re.compile(r"[-+−<>~\s]*[.,]?\d[-+\d.,eE%/\s]*")
 
 
 def table_key(name: str, about: str) -> Key:
@@ -26,9 +29,11 @@ def frames_as_columns(given: dict[str, Any]) -> tuple[dict[str, Any], tuple[Key,
     return given | frames, ()
 
 
-def column(table: Table, name: str, allowed: Number, blanks: bool = False) -> np.ndarray:
+def column(
+    table: Table, name: str, allowed: Number, blanks: bool = False, scale: np.ndarray | int = 1
+) -> np.ndarray:
     """A column of allowed numbers, with NaN for no value if it may have `blanks`."""
-    values = table.numbers(name)
+    values = table.numbers(name) * scale
     for row in np.flatnonzero(~(allowed.allows(values) | (np.isnan(values) & blanks)))[:1]:
         raise table.error(row, name, f"must be {allowed}, not {table.text(name)[row] or 'blank'}")
     return values
@@ -42,9 +47,20 @@ def prior_column(table: Table) -> np.ndarray:
     return weights / weights.sum()
 
 
+def is_words(cells: np.ndarray) -> bool:
+    """Whether no cell of a column is a number."""
+    return not any(map(_NUMBER_LIKE.fullmatch, cells))
+
+
 def row_names(table: Table, name: str, repeats: bool = False) -> np.ndarray:
-    """The column `name`, or else the first, with the spellings of each name made one."""
-    place = table.place(name) if table.has(name) else 0
+    """The column `name`, or else a first column of words, with each name's spellings made one.
+
+    With neither, rows that cannot repeat are numbered.
+    """
+    named_first = not table.has(name) and is_words(table.cells[:, 0])
+    if not (named_first or table.has(name) or repeats):
+        return np.arange(1, len(table) + 1).astype(str).astype(object)
+    place = 0 if named_first else table.place(name)
     first: dict[str, str] = {}
     names = []
     for row, cell in enumerate(table.cells[:, place]):

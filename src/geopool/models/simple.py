@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from geopool import runtime
 from geopool.errors import InputError, unknown
@@ -70,12 +70,16 @@ def simple_kernel(
     outputs: Mapping[str, Output],
     coords: Mapping[str, Any] | None = None,
     given: Mapping[str, Any] | None = None,
+    random: bool | None = None,
+    at_once: int = 0,
     **options: Any,
 ) -> Kernel:
     """The kernel that maps `function` over a batch. `options` are further fields of `Kernel`.
 
     Each argument comes from `given`, or else from the job. Arrays are data, so other contents of
     the same shape need no compilation. Any other value is fixed in the code, and must be hashable.
+    `random=False` says that the function leaves its `key` unused. With `at_once`, a batch goes so
+    many cells at a time, which keeps a large working memory in the cache.
     """
     given = given or {}
     names = inspect.signature(function).parameters
@@ -86,8 +90,9 @@ def simple_kernel(
     for name in numbers:
         _refuse_unrepresentable(name, arrays[name], job.dtype)
     fixed = tuple((name, x) for name, x in values.items() if name not in arrays)
-    random = "key" in names
-    program = _Program(function, fixed, random, job.dtype, options.get("variant", ""))
+    random = "key" in names if random is None else random
+    variant = options.get("variant", "")
+    program = _Program(function, fixed, "key" in names, at_once, job.dtype, variant)
     compiled = runtime.jit(_run, job.platform, static=1)
     seed = runtime.seed_words(job.seed)
 
@@ -113,7 +118,8 @@ class _Program(NamedTuple):
 
     function: Function
     fixed: tuple[tuple[str, Any], ...]
-    random: bool
+    takes_key: bool
+    at_once: int
     dtype: np.dtype[Any]
     variant: str
 
@@ -124,12 +130,23 @@ def _run(
     """Each output by cell and run. If no number is read, one cell stands for all."""
 
     def one(numbers: dict[str, Array], run: Array) -> dict[str, Array]:
-        draws = {"key": _key(seed, run)} if program.random else {}
+        draws = {"key": _key(seed, run)} if program.takes_key else {}
         results = program.function(**numbers, **shared, **dict(program.fixed), **draws)
         return {name: jnp.asarray(x).astype(program.dtype) for name, x in results.items()}
 
-    over_runs = jax.vmap(one, (None, 0))
-    return jax.vmap(over_runs, (0, None), axis_size=None if cells else 1)(cells, runs)
+    def some(cells: dict[str, Array]) -> dict[str, Array]:
+        over_runs = jax.vmap(one, (None, 0))
+        return jax.vmap(over_runs, (0, None), axis_size=None if cells else 1)(cells, runs)
+
+    if not program.at_once:
+        return some(cells)
+    # Padding the last piece, unlike `lax.map`'s own batches, compiles the function only once.
+    count = len(next(iter(cells.values())))
+    piece = min(program.at_once, count)
+    pieces = {
+        n: jnp.pad(x, (0, -count % piece), "edge").reshape(-1, piece) for n, x in cells.items()
+    }
+    return {n: lax.collapse(x, 0, 2)[:count] for n, x in lax.map(some, pieces).items()}
 
 
 def _key(seed: Any, run: Any) -> Array:
