@@ -2,6 +2,6 @@
 
 import sys
 
-from geopool.cli.main import main
+from geopool.cli.main import start
 
-sys.exit(main())
+sys.exit(start())

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from geopool.cli.cache import use_compilation_cache
 from geopool.errors import GeopoolError, InputError, unknown
 
 COMMANDS = {
@@ -33,9 +34,15 @@ def usage() -> str:
     )
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def start() -> int:
+    """Run this process's command line."""
+    use_compilation_cache()
+    return main(sys.argv[1:])
+
+
+def main(argv: Sequence[str]) -> int:
     """Run a command, and return its exit status."""
-    name, *words = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    name, *words = argv or ["--help"]
     try:
         if name in ("-h", "--help", "help"):
             print(usage())

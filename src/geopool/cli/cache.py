@@ -1,0 +1,37 @@
+"""Compiled programs kept on disk, so that a command's second use starts at once."""
+
+import os
+import platform
+import warnings
+from contextlib import suppress
+from typing import Any
+
+from platformdirs import user_cache_path
+
+MAX_BYTES = 2**27
+
+
+def use_compilation_cache() -> None:
+    """Turn on JAX's persistent cache. Call it before JAX is imported."""
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
+        return
+    # Nodes that share a home folder may differ in their processors.
+    folder = user_cache_path("geopool") / platform.node()
+    with suppress(OSError):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK):
+        return
+
+    def show(message: Warning | str, *details: Any) -> None:
+        """JAX would warn of a damaged entry at every use, and never replace it."""
+        if "persistent compilation cache" not in str(message):
+            return show_other(message, *details)
+        for entry in [*folder.glob("*-cache"), *folder.glob("*-atime")]:
+            with suppress(OSError):
+                entry.unlink()
+        return None
+
+    show_other, warnings.showwarning = warnings.showwarning, show  # type: ignore[assignment]
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+    os.environ["JAX_COMPILATION_CACHE_MAX_SIZE"] = str(MAX_BYTES)
