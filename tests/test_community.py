@@ -102,6 +102,17 @@ def test_scaled_with_everyone_heard_is_bayes_on_all_flips(agents, grouping):
     assert ds.gap.max() < 1e-7
 
 
+def test_scaled_agents_are_their_own_nearest_scaling():
+    """The shared scale is 3, whatever the first kind's is."""
+    keys = {"agents": 6, "rounds": 30, "runs": 2, "update": "scaled", "epsilon": 2, "scale": 3}
+    keys |= {"kinds": ["a", "b"], "a_scale": [3, 6], "b_scale": [3, 6]}
+    ds = geopool.sweep(**keys, measures=["gap", "scaled_gap", "brier_scaled"])
+    three, six = (ds.sel(a_scale=scale, b_scale=scale) for scale in (3, 6))
+    assert three.scaled_gap.max() < 1e-8 < 1e-2 < three.gap.min()
+    np.testing.assert_allclose(six.scaled_gap, three.gap, rtol=1e-4)
+    np.testing.assert_allclose(three.brier_scaled, six.brier, rtol=1e-4)
+
+
 def test_endless_upco_stays_finite():
     ds = geopool.sweep(update="bayes", pool="multiplicative", epsilon=2, runs=8, agents=10)
     assert np.isfinite(ds.brier).all()

@@ -6,8 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import DTypeLike
 
 from geopool.models.community import bitsets
+from geopool.models.community.measures import Ideal
 from geopool.models.community.structure import Structure, World
 from geopool.rules import statistics
 from geopool.rules.folds import settle
@@ -31,8 +33,8 @@ class Evidence(NamedTuple):
 
     traits: Array
     """For each yes-or-no fact that an update reads, the set of agents of whom it holds."""
-    ideal: Array | None
-    """The posterior on everyone's flips, if a measure reads it."""
+    ideal: Ideal | None
+    """By round, hypothesis and run, if a measure reads it."""
 
 
 class Facts(NamedTuple):
@@ -66,8 +68,8 @@ def observe(
         fresh = settle((outcomes[None] == names).sum(axis=1, dtype=jnp.int32))
         counts = counts + fresh
         traits = bitsets.pack(settle(_traits(structure, world, fresh, counts)))
-        wanted = any(measure.name == "gap" for measure in structure.measures)
-        ideal = _ideal(world, counts).astype(structure.dtype) if wanted else None
+        wanted = any(measure.reads_ideal for measure in structure.measures)
+        ideal = _ideal(world, counts, structure.dtype) if wanted else None
         return counts, Evidence(traits.swapaxes(1, 2), ideal)
 
     counts, evidence = lax.scan(one_round, record.counts, start + jnp.arange(structure.stretch))
@@ -129,10 +131,13 @@ def _draw(draws: Array, chances: Array) -> Array:
     return (draws[None] < tails).sum(axis=0, dtype=jnp.int32)
 
 
-def _ideal(world: World, counts: Array) -> Array:
-    """Bayes on everyone's flips, from the geometric pool of the priors, by [hypothesis, run]."""
+def _ideal(world: World, counts: Array, dtype: DTypeLike) -> Ideal:
+    """The ideal after these flips, by [hypothesis, run]."""
     everyone = jnp.where(world.present[None, None], counts, 0).sum(axis=-1).astype(jnp.float64)
     shares = jnp.zeros(world.log_prior.shape[1]).at[world.prior].add(1.0 * world.present)
     log_prior = weighted_product(world.log_prior.T, shares / shares.sum())[:, None]
-    posterior, _ = normalise(log_prior + statistics.log_likelihood(everyone, log(world.chances)))
-    return posterior.p
+    # Normalising keeps the likelihood's logarithms small, so float32 holds their differences.
+    fit, _ = normalise(statistics.log_likelihood(everyone, log(world.chances)))
+    posterior, _ = normalise(log_prior + fit.log_p)
+    parts = jnp.broadcast_arrays(posterior.p, log_prior, fit.log_p / shares.sum())
+    return Ideal(*(part.astype(dtype) for part in parts))

@@ -11,7 +11,16 @@ from geopool import rules
 from geopool.rules import Rule
 from geopool.rules.distances import squared_distance
 from geopool.rules.folds import fold, total
-from geopool.rules.logspace import Credence
+from geopool.rules.logspace import Credence, normalise
+
+
+class Ideal(NamedTuple):
+    """Bayes on everyone's flips, from the geometric pool of the priors."""
+
+    p: Array
+    log_prior: Array
+    log_likelihood: Array
+    """The agents' mean."""
 
 
 class Scene(NamedTuple):
@@ -22,7 +31,7 @@ class Scene(NamedTuple):
     stuck: Array
     faults: Mapping[Rule, Array]
     truth: Array
-    ideal: Array | None
+    ideal: Ideal | None
     numbers: Mapping[str, Array]
     by_agent: Callable[[Array], Array]
     """Spreads the groups' values over their agents."""
@@ -40,6 +49,7 @@ class Measure:
     rule: Rule | None = None
     parameters: tuple[str, ...] = ()
     dims: tuple[str, ...] = ()
+    reads_ideal: bool = False
     watches: bool = False
     """Whether it counts a rule's NaNs, and so is an error and not a result."""
 
@@ -112,7 +122,19 @@ def _brier_before(scene: Scene, weights: Array) -> Array:
 
 def _gap(scene: Scene, weights: Array) -> Array:
     assert scene.ideal is not None
-    return _mean(squared_distance(scene.pooled.p, scene.ideal), weights)
+    return _mean(squared_distance(scene.pooled.p, scene.ideal.p), weights)
+
+
+def _scaled_gap(scene: Scene, weights: Array) -> Array:
+    assert scene.ideal is not None
+    _, log_prior, log_likelihood = scene.ideal
+    scaled, _ = normalise(rules.scaled.function(log_prior, log_likelihood, scene.numbers["scale"]))
+    return _mean(squared_distance(scene.pooled.p, scaled.p), weights)
+
+
+def _brier_scaled(scene: Scene, _: Array) -> Array:
+    assert scene.ideal is not None
+    return rules.brier(scene.ideal.p, scene.truth)[0]
 
 
 def _majority_right(scene: Scene, weights: Array) -> Array:
@@ -150,6 +172,8 @@ STUCK = Measure(
     lambda scene, weights: _count(scene.stuck, weights),
     better=None,
 )
+_IDEAL = "Bayes on everyone's flips"
+_SCALED = "mean squared distance from scaled agents who all pool"
 _RIGHT = "whether a majority gives the truth more than the threshold"
 _WRONG = "whether all agents give one false hypothesis over half their credence"
 
@@ -158,7 +182,13 @@ MEASURES: dict[str, tuple[Measure, ...]] = {
     "log_score": (scored(rules.log_score),),
     "rps": (scored(rules.rps),),
     "brier_before": (Measure("brier_before", "mean brier before pooling", _brier_before),),
-    "gap": (Measure("gap", "mean squared distance from Bayes on everyone's flips", _gap),),
+    "gap": (Measure("gap", f"mean squared distance from {_IDEAL}", _gap, reads_ideal=True),),
+    "scaled_gap": (
+        Measure("scaled_gap", _SCALED, _scaled_gap, parameters=("scale",), reads_ideal=True),
+    ),
+    "brier_scaled": (
+        Measure("brier_scaled", f"brier of {_IDEAL}", _brier_scaled, "sum", None, reads_ideal=True),
+    ),
     "speed": (
         Measure("speed", _RIGHT, _majority_right, "first", parameters=("threshold",)),
         Measure("speed_missed", _RIGHT, _majority_right, "never"),

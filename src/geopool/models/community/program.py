@@ -15,7 +15,7 @@ from geopool.keys import Named
 from geopool.models.community import kinds
 from geopool.models.community.measures import BRIER, MEASURES, STUCK, Measure, scored, watching
 from geopool.models.community.schedule import Results, simulate
-from geopool.models.community.structure import Structure, World
+from geopool.models.community.structure import SHARED, Structure, World
 from geopool.models.community.tiers import STRETCH, choose_tiers
 from geopool.models.community.world import make_world
 from geopool.models.contract import Batch, Job
@@ -98,14 +98,15 @@ def _sources(values: Mapping[str, Any], structure: Structure) -> dict[str, list[
     readers: list[Rule | Measure] = [structure.pool, structure.distance]
     readers += [measure for measure in structure.measures if not measure.watches]
     for reader in readers:
-        sources |= {name: [name] for name in reader.parameters if name != "epsilon"}
+        sources |= {SHARED + name: [name] for name in reader.parameters}
     for name in {name for update in structure.updates for name in update.parameters} - {"epsilon"}:
         keys = zip(kinds.sources(values, name), structure.updates, strict=True)
         sources[name] = [key if name in update.parameters else 0.0 for key, update in keys]
-    if "scale" in sources and values["scale"] is None:
-        sources["scale"] = [
-            float(values["agents"]) if x == "scale" else x for x in sources["scale"]
-        ]
+    if values["scale"] is None:
+        agents = float(values["agents"])
+        sources = {
+            name: [agents if x == "scale" else x for x in xs] for name, xs in sources.items()
+        }
 
     for key, update in zip(kinds.sources(values, "c"), structure.updates, strict=True):
         if update.built_in and update.name in AT_MOST_ONE and values[key].max() > 1:

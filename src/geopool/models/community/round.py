@@ -11,7 +11,7 @@ from jax import Array
 
 from geopool.models.community.evidence import Facts
 from geopool.models.community.hearing import hear
-from geopool.models.community.structure import Structure, Tier, World
+from geopool.models.community.structure import Structure, Tier, World, shared_numbers
 from geopool.rules import Rule
 from geopool.rules.logspace import Credence, normalise
 
@@ -46,7 +46,7 @@ def play_round(
     now: Array,
 ) -> tuple[Opinion, Played]:
     """Play round `now`, counted from 0. Numbers are by [kind, run], or [1, run] if shared."""
-    shared = {name: values[:1] for name, values in numbers.items()}
+    shared = shared_numbers(numbers)
     own = {name: _by_kind(facts, list(values[:, None])) for name, values in numbers.items()}
     neighbours = None if opinion.neighbours is None else opinion.neighbours[0]
     offered = {**own, **facts.inputs, "log_p": opinion.log_p, "neighbours": neighbours}

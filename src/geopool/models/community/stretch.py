@@ -11,7 +11,7 @@ from geopool.models.community import bitsets, groups
 from geopool.models.community.evidence import Evidence, Facts, read
 from geopool.models.community.measures import Measure, Scene, add_reading
 from geopool.models.community.round import Opinion, play_round
-from geopool.models.community.structure import Structure, Tier, World
+from geopool.models.community.structure import Structure, Tier, World, shared_numbers
 from geopool.rules.folds import settle
 
 RECENT = 10
@@ -170,9 +170,8 @@ def _play(
     opinion, played = play_round(
         structure, tier, world, block.numbers, opinion, facts, weights, now
     )
-    ideal = None if block.evidence.ideal is None else block.evidence.ideal[step][:, None]
-    shared = {name: values[:1] for name, values in block.numbers.items()}
-    scene = Scene(*played, block.truth, ideal, shared, by_agent)
+    ideal = jax.tree.map(lambda x: x[step][:, None], block.evidence.ideal)
+    scene = Scene(*played, block.truth, ideal, shared_numbers(block.numbers), by_agent)
     wanted = (now + 1 == world.rounds) | ((now + 1) % world.record_every == 0)
 
     totals, readings = {}, {}

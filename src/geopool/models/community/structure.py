@@ -1,5 +1,6 @@
 """A community as the engine sees it: what is compiled in, and what is data."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -12,6 +13,14 @@ Hearing = Literal["near", "all", "none"]
 
 Data = Any
 """A NumPy array on the way in, and a JAX array inside the program."""
+
+SHARED = "shared "
+"""Before a number's name, it means the community's value, and not each kind's own."""
+
+
+def shared_numbers(numbers: Mapping[str, Data]) -> dict[str, Data]:
+    """The numbers that pools, distances and measures read."""
+    return {x.removeprefix(SHARED): values for x, values in numbers.items() if x.startswith(SHARED)}
 
 
 @dataclass(frozen=True)
