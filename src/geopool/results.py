@@ -3,19 +3,36 @@
 import json
 import os
 import platform
+import secrets
+import tempfile
+import time
+import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import xarray as xr
+from geopool.errors import GeopoolError, InputError
 
-from geopool.errors import InputError
+if TYPE_CHECKING:
+    import xarray as xr
 
 FORMAT_VERSION = 1
 
+MAX_NAME = 240
+"""The most bytes in a file's name, which leaves room to name its checkpoint after it."""
+
+CODE = "the code of a rule or model"
+"""The entry in a sweep's identity that changes with users' code, and also with some keys."""
+
 _PACKAGES = ("geopool", "jax", "jaxlib", "numpy", "optax", "xarray", "netCDF4")
+_ABANDONED_SECONDS = 86_400
+_unfinished: set[Path] = set()
+
+
+class OccupiedError(InputError):
+    """The file to be written holds something that may not be replaced unasked."""
 
 
 def provenance(kind: str, recipe: Mapping[str, Any], device: Any) -> dict[str, Any]:
@@ -33,32 +50,138 @@ def provenance(kind: str, recipe: Mapping[str, Any], device: Any) -> dict[str, A
 
 
 @contextmanager
+def writing(path: str | Path) -> Iterator[None]:
+    """Report a failure to write `path`, such as a full disk, in one line."""
+    try:
+        yield
+    except OSError as error:
+        raise GeopoolError(f"cannot write {path}: {error.strerror or error}") from None
+    except RuntimeError as error:
+        if not str(error).startswith("NetCDF"):
+            raise
+        raise GeopoolError(f"cannot write {path}: is the disk or quota full? ({error})") from None
+
+
+@contextmanager
 def replacing(path: str | Path) -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` only once it is whole."""
-    path = Path(path)
-    beside = path.with_name(f".{path.stem}.{os.getpid()}.part{path.suffix}")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        yield beside
-        beside.replace(path)
-    finally:
-        beside.unlink(missing_ok=True)
+    """A path to write to, which takes the place of `path` only once it is whole and on disk."""
+    target = Path(path).resolve()
+    prefix = f".geopool-{_short(target.name)}-"
+    writer = f"{_short(platform.node())}-{os.getpid()}-{secrets.token_hex(3)}"
+    beside = target.with_name(f"{prefix}{writer}.part{target.suffix}")
+    with writing(path):
+        _refuse_special(path)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        for left in target.parent.glob(f"{prefix}*.part*"):
+            _remove_if_abandoned(left)
+        _unfinished.add(beside)
+        try:
+            yield beside
+            with beside.open("rb") as file:
+                os.fsync(file.fileno())
+            beside.replace(target)
+        finally:
+            beside.unlink(missing_ok=True)
+            _unfinished.discard(beside)
 
 
-def open_result(result: str | Path | xr.Dataset) -> xr.Dataset:
+def remove_unfinished() -> None:
+    """Remove the files that `replacing` has under way, before the process is cut short."""
+    for path in list(_unfinished):
+        path.unlink(missing_ok=True)
+
+
+def open_result(result: "str | Path | xr.Dataset") -> "xr.Dataset":
     """A finished result, opened without loading its data."""
+    import xarray as xr  # noqa: PLC0415 (slow to import)
+
+    name = "that dataset" if isinstance(result, xr.Dataset) else result
     try:
-        ds = result if isinstance(result, xr.Dataset) else xr.open_dataset(result, engine="netcdf4")
+        ds = (
+            result
+            if isinstance(result, xr.Dataset)
+            else xr.open_dataset(Path(result), engine="netcdf4")
+        )
+    except FileNotFoundError:
+        if checkpoint_folder(str(name)).is_dir():
+            raise InputError(f"{name} is not finished: see geopool status") from None
+        raise InputError(f"cannot open {name}: no such file") from None
     except (OSError, ValueError) as error:
-        raise InputError(f"cannot open {result}: {error}") from None
-    if "geopool_format" not in ds.attrs:
-        raise InputError("that is not a geopool result")
+        cause = getattr(error, "strerror", None) or str(error).splitlines()[0]
+        raise InputError(f"cannot open {name}: {cause}") from None
+    found = ds.attrs.get("geopool_format")
+    if found is None or found > FORMAT_VERSION:
+        if ds is not result:
+            ds.close()
+        what = "is not a geopool result" if found is None else "needs a newer geopool"
+        raise InputError(f"{name} {what}")
     return ds
+
+
+def checkpoint_folder(path: str | Path) -> Path:
+    """Where the finished parts of an unfinished result are kept."""
+    return Path(f"{Path(path).expanduser()}.checkpoint")
+
+
+def check_writable(path: str | Path) -> None:
+    """Before any work, refuse a path that cannot be written. Nothing is left behind."""
+    if len(os.fsencode(Path(path).name)) > MAX_NAME:
+        raise InputError(f"out has a file name of more than {MAX_NAME} bytes")
+    try:
+        _refuse_special(path)
+        target = Path(path).resolve()
+        if "\\" in str(target) and target.suffix.startswith(".nc"):
+            raise InputError(f"cannot write out={path}: netCDF allows no backslash in a path")
+        if target.exists() and not os.access(target, os.W_OK):
+            raise InputError(f"cannot write out={path}: the file is read-only")
+        folder = next(parent for parent in target.parents if parent.exists())
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"cannot write out={path}: {error.strerror}") from None
 
 
 def check_destination(path: str | Path, recipe: Mapping[str, Any], overwrite: bool) -> None:
     """Before any work, refuse a path that cannot be written or that holds a different result."""
-    if Path(path).exists() and not overwrite:
+    check_writable(path)
+    if overwrite or not Path(path).exists():
+        return
+    try:
         with open_result(path) as old:
-            if json.loads(old.attrs["config"]) != recipe:
-                raise InputError(f"out={path} holds a different result: set overwrite=true")
+            found = json.loads(old.attrs["config"])
+    except InputError:
+        raise occupied(path, "a file that is not a readable result") from None
+    if changed := differences(found, json.loads(json.dumps(recipe))):
+        raise occupied(path, f"a different result ({changed})")
+
+
+def occupied(path: str | Path, what: str) -> OccupiedError:
+    """The error for an `out` that holds something else."""
+    return OccupiedError(f"out={path} holds {what}: choose another out, or set overwrite=true")
+
+
+def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
+    """A phrase that names the first few keys that differ, or nothing if none does."""
+    names = [name for name in {**new, **old} if old.get(name) != new.get(name)]
+    if len(names) > 1 and CODE in names:
+        names.remove(CODE)
+    return f"it differs in {', '.join(names[:4])}{', …' * (len(names) > 4)}" if names else ""
+
+
+def _refuse_special(path: str | Path) -> None:
+    if str(path).endswith("/") or (Path(path).exists() and not Path(path).is_file()):
+        raise InputError(f"cannot write out={path}: it must name a file, not a folder or device")
+
+
+def _remove_if_abandoned(part: Path) -> None:
+    """Remove what a killed writer left. Of another machine's writer, only the age can be told."""
+    import psutil  # noqa: PLC0415 (rarely needed)
+
+    with suppress(OSError, ValueError):
+        host, pid = part.name.split("-")[2:4]
+        dead = host == _short(platform.node()) and not psutil.pid_exists(int(pid))
+        if dead or time.time() - part.stat().st_mtime > _ABANDONED_SECONDS:
+            part.unlink()
+
+
+def _short(name: str) -> str:
+    return f"{zlib.crc32(os.fsencode(name)):08x}"

@@ -1,23 +1,34 @@
 """`geopool sweep`."""
 
+import shlex
 from collections.abc import Sequence
 from typing import Any
 
+from tqdm import tqdm
+
+from geopool.cli import multirun, naming
 from geopool.cli.arguments import describe, parse_words
+from geopool.cli.finish import presenting
+from geopool.cli.interrupts import stopping_at_once
 from geopool.cli.progress import ProgressBar
 from geopool.errors import InputError
 from geopool.experiments import shipped
 from geopool.models import BUILT_IN
+from geopool.sweeps.capacity import amount
 from geopool.sweeps.config import resolve
-from geopool.sweeps.run import run_sweep
+from geopool.sweeps.estimate import Estimate
+from geopool.sweeps.ledger import Ledger
+from geopool.sweeps.run import Sweep
 
 
 def usage(words: Sequence[str]) -> str:
     """The keys of the chosen model."""
-    config = resolve(read_keys(words))
+    config = resolve(read_keys(multirun.expand(words)[0].words))
     return (
-        "usage: geopool sweep [FILE.yaml] [key=value ...]\n\n"
-        "A list such as c=[0,0.5,1] or a range such as c=0..1:0.1 makes a key a dimension.\n\n"
+        "usage: geopool sweep [FILE.yaml] [key=value ...] [--multirun]\n\n"
+        "A list such as c=[0,0.5,1] or a range such as c=0..1:0.1 makes a key a dimension.\n"
+        "With --multirun, seed=1,2,3 makes a sweep and a result for each value.\n"
+        "The result goes to out, or else to outputs/. The same command again resumes.\n\n"
         f"model={config.model.name}: {config.model.help}\n{describe(config.keys.values())}\n\n"
         f"Models: {', '.join(BUILT_IN)}\nExperiments: {', '.join(shipped())}"
     )
@@ -35,7 +46,46 @@ def read_keys(words: Sequence[str]) -> dict[str, Any]:
 
 def run(words: Sequence[str]) -> None:
     """Run a sweep, and show its best cells."""
-    keys = read_keys(words) or {"experiment": "small"}
-    with ProgressBar() as progress:
-        result = run_sweep(resolve(keys), progress)
-    print(result)
+    with stopping_at_once("Give the same command again to resume."):
+        commands = multirun.expand(words)
+        if len(commands) > 1:  # None begins until all are known to be good.
+            naming.refuse_collisions([_prepare(command)[1].out for command in commands])
+        for command in commands:
+            _run(*_prepare(command))
+
+
+def format_estimate(found: Estimate) -> str:
+    """A dry run's findings, a line for each."""
+    left = f", {found.runs_left:,} of them to do" * (found.runs_left < found.runs)
+    disk = f"{amount(found.result_bytes)} for the result"
+    if found.checkpoint_bytes:
+        disk += f", and {amount(found.checkpoint_bytes)} for the checkpoint until the end"
+    workers = f"{found.workers} worker{'s' * (found.workers > 1)}"
+    return (
+        f"runs    {found.runs:,}{left} ({found.cells:,} cells, {found.units:,} units)\n"
+        f"memory  about {amount(found.memory_bytes)}\n"
+        f"disk    {disk}\n"
+        f"time    about {tqdm.format_interval(found.seconds + 0.5)} on this machine, with {workers}"
+    )
+
+
+def _prepare(command: multirun.Command) -> tuple[Sweep, Ledger]:
+    keys = read_keys(command.words) or {"experiment": "small"}
+    sweep = Sweep(resolve(keys))
+    return sweep, naming.aim(sweep, keys, command.suffix)
+
+
+def _run(sweep: Sweep, ledger: Ledger) -> None:
+    values, out = sweep.config.values, ledger.out
+    if values["dry_run"]:
+        print(f"out     {out}\n{format_estimate(sweep.estimate())}")
+    elif values["shard"] and not ledger.finished:
+        with ProgressBar() as progress:
+            sweep.run(progress)
+        print(f"Shard {sweep.shard} is done. Once all are: geopool merge {shlex.quote(str(out))}")
+    else:
+        with presenting(out, values["overwrite"]):
+            if 0 < (done := ledger.layout.total - ledger.left()) < ledger.layout.total:
+                print(f"Resuming {out}: {done:,} of {ledger.layout.total:,} runs are done.")
+            with ProgressBar() as progress:
+                sweep.run(progress)

@@ -1,7 +1,8 @@
 """A sweep's keys, read and checked."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,12 @@ from geopool.experiments import with_experiment
 from geopool.imports import absolute
 from geopool.keys import Key, Number, flag, one_of, source_of, text
 from geopool.models import Model, find_model
+from geopool.sweeps.grid import Shard
+
+MAX_SHARDS = 10_000
+
+LONG_AXIS = 1000
+"""The length past which a range is recorded as it was written, and not value by value."""
 
 RESULT_KEYS = (
     Key("runs", 50, Number(1, 2**31, whole=True), "random runs of each cell", "setting"),
@@ -28,6 +35,23 @@ RUNNING_KEYS = (
 """The keys that say how and where a sweep is run."""
 
 
+def _read_shard(given: Any) -> Shard:
+    if found := re.fullmatch(r"(\d{1,9})/(\d{1,9})", str(given).strip()):
+        shard = Shard(int(found[1]), int(found[2]))
+        if 1 <= shard.number <= shard.of <= MAX_SHARDS:
+            return shard
+    raise ValueError(f"must be like 2/8, numbered from 1, of at most {MAX_SHARDS:,}, not {given}")
+
+
+SWEEP_KEYS = (
+    Key("keep_runs", True, flag, "store every run, and not only the summaries", "setting"),
+    Key("checkpoint", True, flag, "keep finished work beside out, to resume from", "setting"),
+    Key("shard", None, _read_shard, "run one share, such as 2/8, for geopool merge", "setting"),
+    Key("dry_run", False, flag, "only estimate the memory, disk and time", "setting"),
+)
+"""The keys that a sweep has, and a search does not."""
+
+
 @dataclass(frozen=True)
 class Config:
     """A model, with a value or an axis for each key."""
@@ -39,17 +63,30 @@ class Config:
     """The keys that have one value."""
     axes: Mapping[str, Sequence[Any] | np.ndarray]
     """The keys that have a list, in the order of the result's dimensions: choices, then numbers."""
+    ranges: Mapping[str, str] = field(default_factory=dict)
+    """The long axes that were given as ranges."""
+
+    @property
+    def keep_runs(self) -> bool:
+        """Whether the result holds each run."""
+        return bool(self.values.get("keep_runs", True))
+
+    def deciding(self) -> dict[str, Any]:
+        """The value or axis of each set key that decides the results."""
+        running = {key.name for key in (*RUNNING_KEYS, *SWEEP_KEYS)}
+        chosen = {**self.values, **self.axes}
+        names = [name for name in self.keys if name not in running and chosen[name] is not None]
+        summarised = {} if self.keep_runs else {"keep_runs": False}
+        return {name: chosen[name] for name in names} | summarised
 
     def recipe(self) -> dict[str, Any]:
         """The keys that decide the results, as JSON can store them and `resolve` can read them."""
-        running = {key.name for key in RUNNING_KEYS}
-        chosen = {**self.values, **self.axes}
-        names = [name for name in self.keys if name not in running and chosen[name] is not None]
-        return {"model": self.model_source} | {name: source_of(chosen[name]) for name in names}
+        chosen = self.deciding() | {n: x for n, x in self.ranges.items() if n in self.axes}
+        return {"model": self.model_source} | {name: source_of(x) for name, x in chosen.items()}
 
 
-def resolve(given: Mapping[str, Any], extra: Sequence[Key] = ()) -> Config:
-    """Read a sweep's keys, and any `extra` keys of the command that runs it."""
+def resolve(given: Mapping[str, Any], extra: Sequence[Key] = SWEEP_KEYS) -> Config:
+    """Read a model's keys, and the `extra` keys of the command that runs it."""
     keys = with_experiment(given)
     source = keys.pop("model", None) or "community"
     model = find_model(source)
@@ -70,6 +107,7 @@ def resolve(given: Mapping[str, Any], extra: Sequence[Key] = ()) -> Config:
         else:
             axes[name] = axis
     values["precision"] = values["precision"] or model.precision
-    return Config(
-        model, absolute(source) if isinstance(source, str) else model.name, known, values, axes
-    )
+    long = (name for name, axis in axes.items() if len(axis) > LONG_AXIS)
+    ranges = {name: keys[name] for name in long if isinstance(keys[name], str)}
+    reference = absolute(source) if isinstance(source, str) else model.name
+    return Config(model, reference, known, values, axes, ranges)

@@ -45,5 +45,9 @@ def execute(tasks: Iterable[Callable[[], T]], workers: Sequence[jax.Device]) -> 
             finished, running = wait(running, return_when=FIRST_COMPLETED)
             running |= set(itertools.islice(futures, len(finished)))
             yield from (future.result() for future in finished)
-    finally:
+    except Exception:
         pool.shutdown(cancel_futures=True)
+        raise
+    finally:
+        # An interruption does not wait for the tasks that are under way.
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -4,9 +4,8 @@ Each combination of the choices is a block, with a kernel of its own. A block's 
 cut into tiles, and a unit is one tile for a range of runs.
 """
 
-import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,12 +14,15 @@ import numpy as np
 from geopool.errors import InputError
 from geopool.models import Batch, Job, Kernel, Output
 from geopool.sweeps.config import Config
+from geopool.sweeps.grid import Box, Grid, Tiling
 
 MAX_BLOCKS = 10_000
 """The most combinations of choices in one sweep."""
 
 BATCH_BYTES = 2**27
 """The working memory of one batch on a core."""
+
+Compute = Callable[[Batch], Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -68,24 +70,49 @@ class Plan:
             raise InputError(f"{names} has {count:,} combinations, but the limit is {MAX_BLOCKS:,}")
 
         lengths["run"] = config.values["runs"]
-        jobs = {index: self._job(index, lengths) for index in np.ndindex(*self.choices.values())}
-        kernels = {index: config.model.build(job) for index, job in jobs.items()}
-        self.random = any(kernel.random for kernel in kernels.values())
+        self._jobs = {at: self._job(at, lengths) for at in np.ndindex(*self.choices.values())}
+        self._kernels = kernels = [config.model.build(job) for job in self._jobs.values()]
+        self.random = any(kernel.random for kernel in kernels)
         self.runs: int = config.values["runs"] if self.random else 1
-        self.blocks = [self._block(index, jobs[index], kernels[index]) for index in jobs]
         self.outputs: dict[str, Output] = {
-            name: output for kernel in kernels.values() for name, output in kernel.outputs.items()
+            name: output for kernel in kernels for name, output in kernel.outputs.items()
         }
-        self.ignored = frozenset.intersection(*(kernel.ignores for kernel in kernels.values()))
+        self.labels = _all_labels(kernels)
+        self._stored = sum(
+            math.prod(len(self.labels[dim]) for dim in x.dims) for x in self.outputs.values()
+        )
+        self.cut([self.tiling(kernel) for kernel in kernels])
+        self.ignored = frozenset.intersection(*(kernel.ignores for kernel in kernels))
         for name in self.ignored & config.axes.keys():
             raise InputError(f"{name} cannot be an axis: nothing that you have chosen uses it")
 
+    def cut(self, tilings: Sequence[Tiling]) -> None:
+        """Give each block's units a shape. A resumed sweep keeps the shapes that it began with."""
+        blocks = zip(self._jobs.items(), self._kernels, tilings, strict=True)
+        self.blocks = [Block(*placed, kernel, *tiling) for placed, kernel, tiling in blocks]
+        self.grid = Grid(self.choices, self.numbers, self.runs, tuple(tilings))
+
+    def tiling(self, kernel: Kernel, tile: tuple[int, ...] | None = None) -> Tiling:
+        """The shape of a good unit for a kernel, with this tile if one is given."""
+        memory = BATCH_BYTES * (32 if self.platform == "gpu" else 1)
+        room = max(min(kernel.lanes, memory // self.lane_bytes(kernel)), 1)
+        if tile is None:
+            # Summaries are smaller than runs only if a unit has many runs of each cell.
+            cells = room if self.config.keep_runs else room // min(self.runs, math.isqrt(room))
+            tile = _tile(list(self.numbers.values()), cells)
+        return Tiling(tile, _even_piece(self.runs, max(room // math.prod(tile), 1)))
+
+    def lane_bytes(self, kernel: Kernel) -> int:
+        """The memory of one run in a batch, on the device or on its way to the result."""
+        return max(kernel.lane_bytes, 24 * self._stored)
+
     def units(self) -> Iterator[Unit]:
         """Every unit, in order."""
-        for block in self.blocks:
-            cuts = map(_cuts, self.numbers.values(), block.tile)
-            for *cells, runs in itertools.product(*cuts, _cuts(self.runs, block.runs)):
-                yield Unit(block, tuple(cells), range(runs.start, runs.stop))
+        return map(self.unit, self.grid.boxes())
+
+    def unit(self, box: Box) -> Unit:
+        """The unit that computes a box, which must have no more runs than its block's units."""
+        return Unit(self.blocks[box.block], self.grid.slices(box), box.runs)
 
     def batch(self, unit: Unit) -> Batch:
         """A unit's inputs, padded to its block's shape with copies of its last cell and run."""
@@ -105,9 +132,9 @@ class Plan:
         live = np.outer(np.arange(len(cell)) < count, np.arange(block.runs) < len(unit.runs))
         return Batch(numbers, runs, live)
 
-    def compute(self, unit: Unit) -> dict[str, np.ndarray]:
+    def compute(self, unit: Unit, how: Compute | None = None) -> dict[str, np.ndarray]:
         """A unit's outputs, each in the unit's shape followed by the output's own axes."""
-        results = unit.block.kernel.compute(self.batch(unit))
+        results = (how or unit.block.kernel.compute)(self.batch(unit))
         cells, runs = math.prod(unit.shape[:-1]), len(unit.runs)
         arrays = {name: np.asarray(results[name]) for name in unit.block.kernel.outputs}
         return {
@@ -125,20 +152,32 @@ class Plan:
                 values[name] = np.atleast_1d(values[name])
         return Job(values, values["seed"], np.dtype(values["precision"]), self.platform, lengths)
 
-    def _block(self, index: tuple[int, ...], job: Job, kernel: Kernel) -> Block:
-        memory = BATCH_BYTES * (32 if self.platform == "gpu" else 1)
-        room = max(min(kernel.lanes, memory // kernel.lane_bytes), 1)
-        tile = []
-        for length in reversed(self.numbers.values()):
-            tile.append(_even_piece(length, room))
-            room = room // length if tile[-1] == length and room >= length else 1
-        return Block(index, job, kernel, tuple(reversed(tile)), _even_piece(self.runs, room))
+
+def _all_labels(kernels: Sequence[Kernel]) -> dict[str, np.ndarray]:
+    """Along each of the outputs' own axes, the labels that any kernel has."""
+    labels: dict[str, np.ndarray] = {}
+    for kernel in kernels:
+        for dim in dict.fromkeys(dim for output in kernel.outputs.values() for dim in output.dims):
+            own = np.asarray(kernel.coords[dim])
+            known = labels.setdefault(dim, own)
+            if not np.array_equal(known, own):
+                both = dict.fromkeys([*known.tolist(), *own.tolist()])
+                if known.dtype.kind in "iuf" and own.dtype.kind in "iuf":
+                    labels[dim] = np.array(sorted(both))
+                else:
+                    labels[dim] = np.array([*dict.fromkeys(map(str, both))], object)
+    return labels
+
+
+def _tile(lengths: Sequence[int], cells: int) -> tuple[int, ...]:
+    """A tile of at most so many cells, which lie next to each other in the result."""
+    tile = []
+    for length in reversed(lengths):
+        tile.append(_even_piece(length, cells))
+        cells = max(cells // length, 1)
+    return tuple(reversed(tile))
 
 
 def _even_piece(length: int, most: int) -> int:
     """The length of the fewest, most even pieces of at most `most`."""
     return math.ceil(length / math.ceil(length / most))
-
-
-def _cuts(length: int, piece: int) -> list[slice]:
-    return [slice(start, min(start + piece, length)) for start in range(0, length, piece)]

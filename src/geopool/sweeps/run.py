@@ -1,93 +1,106 @@
 """Running a sweep from start to finish."""
 
-import json
-import math
-from collections.abc import Callable
-from functools import partial
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from geopool import runtime
-from geopool.keys import coordinate
-from geopool.models.contract import Agreement
-from geopool.results import check_destination, provenance, replacing
+from geopool.errors import InputError
+from geopool.results import open_result
+from geopool.sweeps import resume
+from geopool.sweeps.assemble import in_memory
+from geopool.sweeps.capacity import refuse_past_limits, refuse_past_memory
 from geopool.sweeps.config import Config, resolve
-from geopool.sweeps.execute import execute, workers_for
-from geopool.sweeps.plan import Plan, Unit
-from geopool.sweeps.selfcheck import check_unit, sample_units
+from geopool.sweeps.crew import Crew
+from geopool.sweeps.describe import describe
+from geopool.sweeps.destination import result_path
+from geopool.sweeps.estimate import Estimate, estimate
+from geopool.sweeps.grid import WHOLE, Shard
+from geopool.sweeps.ledger import Ledger, joint_attributes
+from geopool.sweeps.plan import Plan
+from geopool.sweeps.resume import Progress
 
-Progress = Callable[[int, int], None]
-"""Told the runs done so far, and the runs in all."""
+LOAD_BYTES = 2**28
+"""The size up to which a result in a file is handed over in memory, and the file closed."""
 
 
 def sweep(**keys: Any) -> xr.Dataset:
     """Run a model over a grid. Each key that is given a list or a range becomes a dimension.
 
+    With `out`, the sweep keeps checkpoints and streams to that file. With `dry_run` or `shard`
+    there is no result, and the dataset holds only the estimate or the count of runs.
+
     >>> ds = sweep(agents=5, rounds=20, bias=0.3, c=[0, 0.5], epsilon="0..2", runs=4)
     >>> ds.brier.dims
     ('c', 'epsilon', 'run')
     """
-    return run_sweep(resolve(keys))
+    config = resolve(keys)
+    job = Sweep(config)
+    if config.values["out"] is not None:
+        job.aim(result_path(config.values["out"]))
+    elif config.values["shard"]:
+        raise InputError("shard needs out=FILE.nc, the same for every shard")
+    if config.values["dry_run"]:
+        return xr.Dataset(job.estimate()._asdict())
+    if job.ledger is None:
+        return job.in_memory()
+    job.run()
+    if config.values["shard"]:
+        return xr.Dataset({"runs_left": Ledger(job.ledger.out, job.ledger.layout).left()})
+    result = open_result(job.ledger.out)
+    if result.nbytes <= LOAD_BYTES:
+        result.load().close()
+    return result
 
 
-def run_sweep(config: Config, progress: Progress = lambda *_: None) -> xr.Dataset:
-    """Run a sweep, and write it to `out` if that is set."""
-    devices = runtime.find_devices(config.values["device"])
-    plan = Plan(config, devices[0].platform)
-    own: dict[str, np.ndarray] = {}
-    for block in plan.blocks:
-        for dim, labels in block.kernel.coords.items():
-            own[dim] = np.array(list(dict.fromkeys([*own.get(dim, ()), *labels])), labels.dtype)
-    shape = (*plan.choices.values(), *plan.numbers.values(), plan.runs)
-    arrays = {
-        name: np.full((*shape, *(len(own[d]) for d in x.dims)), np.nan, config.values["precision"])
-        for name, x in plan.outputs.items()
-    }
+def _silent(_done: int, _total: int) -> None:
+    """Show no progress."""
 
-    def compute(unit: Unit) -> tuple[Unit, dict[str, np.ndarray]]:
-        return unit, plan.compute(unit)
 
-    tasks: list[Callable[[], Any]] = [partial(check_unit, plan, x) for x in sample_units(plan)]
-    tasks += [partial(compute, unit) for unit in plan.units()]
-    checks, done = [], 0
-    for result in execute(tasks, workers_for(devices)):
-        if isinstance(result, Agreement):
-            checks.append(result._asdict())
-            continue
-        unit, outputs = result
-        for name, values in outputs.items():
-            view = arrays[name][
-                (*unit.block.index, *unit.cells, slice(unit.runs.start, unit.runs.stop))
-            ]
-            labels = unit.block.kernel.coords
-            places = [[list(own[d]).index(x) for x in labels[d]] for d in plan.outputs[name].dims]
-            view[(..., *np.ix_(*places))] = values
-        done += math.prod(unit.shape)
-        progress(done, math.prod(shape))
+class Sweep:
+    """A sweep that has been checked and planned for this machine's devices, or for a `platform`."""
 
-    ds = xr.Dataset(coords={name: coordinate(axis) for name, axis in config.axes.items()} | own)
-    for name, key in config.keys.items():
-        if key.role != "setting" and config.values.get(name) is not None:
-            ds.coords[name] = coordinate([config.values[name]])[0]
-    for name, output in plan.outputs.items():
-        attrs = {"long_name": output.help} | ({"better": output.better} if output.better else {})
-        data = xr.DataArray(arrays[name], dims=(*config.axes, "run", *output.dims), attrs=attrs)
-        ds[name] = data if plan.random else data.isel(run=0)
-        if plan.random:
-            ds[f"{name}_mean"] = data.astype(float).mean("run", skipna=False, keep_attrs=True)
-            ds[f"{name}_sem"] = data.astype(float).std("run", ddof=1, skipna=False) / plan.runs**0.5
-            ds.coords["run"] = np.arange(plan.runs)
-    ds.attrs = provenance("sweep", config.recipe(), devices[0]) | {
-        "model": config.model.name,
-        "experiment": config.values["experiment"] or "",
-        "measures": " ".join(plan.outputs),
-        "runs": plan.runs,
-        "self_check": json.dumps(checks),
-    }
-    if out := config.values["out"]:
-        check_destination(out, config.recipe(), config.values["overwrite"])
-        with replacing(out) as path:
-            ds.to_netcdf(path, engine="netcdf4")
-    return ds
+    def __init__(self, config: Config, platform: str | None = None) -> None:
+        if config.values["shard"] and not config.values["checkpoint"]:
+            raise InputError("shard needs checkpoint=true: that is where its work is kept")
+        self.config = config
+        self.shard: Shard = config.values["shard"] or WHOLE
+        self.devices = runtime.find_devices("cpu" if platform else config.values["device"])
+        self.plan = Plan(config, platform or self.devices[0].platform)
+        refuse_past_limits(self.plan)
+        self.layout = describe(self.plan, self.devices[0])
+        self.ledger: Ledger | None = None
+        """What is done already, once the sweep has been aimed at a file."""
+
+    def aim(self, out: Path) -> Ledger:
+        """Choose the file to write, or refuse it. Nothing is written yet."""
+        self.ledger = resume.settle(self.plan, self.layout, out, self.shard)
+        return self.ledger
+
+    def estimate(self) -> Estimate:
+        """Time a few units, and write nothing."""
+        crew = Crew(self.plan, self.devices)
+        if self.ledger is None:
+            return estimate(crew, self.layout, self.layout.total, on_disk=False)
+        return estimate(crew, self.ledger.layout, self.ledger.left(self.shard), on_disk=True)
+
+    def in_memory(self) -> xr.Dataset:
+        """The result, with no file and no checkpoint."""
+        refuse_past_memory(self.layout)
+        crew = Crew(self.plan, self.devices)
+        pieces = crew.pieces(self.plan.grid.boxes())
+        return in_memory(
+            self.layout, pieces, lambda: joint_attributes([{"self_check": crew.self_check}])
+        )
+
+    def run(self, progress: Progress = _silent) -> None:
+        """Compute what the file lacks, and write it. A shard only adds to its checkpoint."""
+        assert self.ledger is not None
+        crew = Crew(self.plan, self.devices)
+        if not self.config.values["checkpoint"]:
+            resume.stream(crew, self.ledger, progress)
+        elif not self.config.values["shard"]:
+            resume.complete(crew, self.ledger, progress)
+        elif not self.ledger.finished:
+            resume.compute_shard(crew, self.ledger, self.shard, progress)

@@ -3,6 +3,7 @@
 from geopool.errors import GeopoolError
 from geopool.models.contract import Agreement
 from geopool.sweeps.plan import Plan, Unit
+from geopool.sweeps.shrink import Shrinking
 
 BLOCKS_PER_CHECK = 8
 MOST_CHECKS = 3
@@ -22,12 +23,11 @@ def sample_units(plan: Plan) -> list[Unit]:
     return units
 
 
-def check_unit(plan: Plan, unit: Unit) -> Agreement:
+def check_unit(plan: Plan, unit: Unit, kernel: Shrinking) -> Agreement:
     """Check a unit, and raise an error if too many of its runs differ."""
-    assert unit.block.kernel.check is not None
-    agreement = unit.block.kernel.check(plan.batch(unit))
+    agreement: Agreement = kernel.check(plan.batch(unit))
     if not agreement.passed:
-        plan.compute(unit)  # A rule that gives NaN has a better error of its own.
+        plan.compute(unit, kernel.compute)  # A rule that gives NaN has a better error of its own.
         raise GeopoolError(
             f"the self-check failed: {agreement.differing} of {agreement.runs} runs differ from "
             f"{agreement.method}. Try precision=float64, or another version of JAX"
