@@ -46,7 +46,9 @@ def compare(
     with opened(result) as ds:
         options = [key.name for key in KEYS]
         ds = select(ds, where, options)
-        one, other = (find_measure(select(ds, x, options), measure) for x in (first, first | second))
+        one, other = (
+            find_measure(select(ds, x, options), measure) for x in (first, first | second)
+        )
         changed = [name for name in second if label(one.ds[name]) != label(other.ds[name])]
         if "run" in changed:
             raise InputError("run is not a setting: both settings are compared on the same runs")

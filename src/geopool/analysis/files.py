@@ -6,7 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from geopool.errors import InputError
+from geopool.keys import Key, flag
 from geopool.results import replacing
+
+OVERWRITE = Key("overwrite", False, flag, "replace a different file at out", "setting")
 
 
 def require_suffix(path: str | Path, suffixes: Collection[str]) -> str:

@@ -1,11 +1,14 @@
 """What the commands that read one result have in common."""
 
+import hashlib
+import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from geopool.cli.arguments import describe, parse_words
 from geopool.errors import InputError
-from geopool.keys import Key
+from geopool.keys import Key, text
 
 SLICES = "A dimension's name picks cells: c=0.5, c=[0,1] or c=0..0.5:0.1."
 
@@ -20,6 +23,29 @@ def read_words(command: str, words: Sequence[str]) -> tuple[str, dict[str, Any]]
     if "result" in keys:
         keys["at.result"] = keys.pop("result")
     return bare[0], keys
+
+
+def out_key(what: str) -> Key:
+    """The key that names a command's file."""
+    return Key("out", None, text, f"{what}; unset is beside the result", "setting")
+
+
+def destination(result: str, keys: dict[str, Any], suffix: str, tag: str = "") -> Path:
+    """Take `out` from the keys. Unset, it is named for the result and the keys that are given.
+
+    So a second view of a result does not meet the file of the first.
+    """
+    if (out := out_key("").read(keys.pop("out", None))) is not None:
+        return Path(out)
+    pairs = [f"{name}={value}" for name, value in keys.items() if name != "overwrite"]
+    words = "".join(
+        "-" + re.sub(r"[^\w.=+-]+", "_", pair).replace("=_", "=").strip("_") for pair in pairs
+    )
+    if len(words.encode()) > 80:
+        words = "-" + hashlib.sha256(words.encode()).hexdigest()[:8]
+    path = Path(result)
+    folder = path.parent if path.suffix or path.exists() else Path("outputs")
+    return folder / f"{path.stem}{tag}{words}{suffix}"
 
 
 def usage_of(synopsis: str, about: str, keys: Iterable[Key]) -> str:

@@ -6,7 +6,9 @@ from typing import Any
 
 import matplotlib as mpl
 from cycler import cycler
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
 
 from geopool.analysis.files import require_suffix, writing
 
@@ -60,6 +62,15 @@ def style() -> AbstractContextManager[None]:
 def literal(words: object) -> str:
     """A user's text as a label, in which dollar signs do not start mathematics."""
     return str(words).replace("$", r"\$")
+
+
+def plain_log_ticks(axis: Axis) -> None:
+    """Label a logarithmic axis with plain numbers, which also spares parsing any mathematics."""
+    low, high = sorted(axis.get_view_interval())
+    within = (1,) if high > 300 * low else (1, 3) if high > 30 * low else (1, 2, 5)
+    axis.set_major_locator(LogLocator(subs=within, numticks=7))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_locator(NullLocator())
 
 
 def save(figure: Figure, path: str | Path, overwrite: bool = False) -> None:

@@ -1,0 +1,159 @@
+"""Heat maps in panels, as in the paper's Figures 5 and 6.
+
+The panels are placed by arithmetic. A layout engine would draw the whole figure a second time.
+"""
+
+import math
+
+import matplotlib as mpl
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LogNorm, Normalize
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from geopool.analysis.best import caveat
+from geopool.analysis.cells import label
+from geopool.analysis.measures import Measure
+from geopool.errors import InputError
+from geopool.figures.layout import Layout, is_numeric, label_edges
+from geopool.figures.style import literal, plain_log_ticks
+
+LETTER = 0.072
+"""About the width of a letter of a tick's label, in inches."""
+
+LINE = 0.16
+"""The height of a line of text, in inches."""
+
+BAR = 0.62
+"""The width that a colour bar and its labels take, in inches."""
+
+MOST_DRAWN = 4000
+"""With more cells than this, a panel is an image and not a set of squares."""
+
+_STAR = {"marker": "*", "markersize": 9.0, "markeredgewidth": 0.5}
+_DOT = {"marker": "o", "markersize": 3.2, "markeredgewidth": 0.4}
+
+
+def draw(cells: xr.Dataset, measure: Measure, layout: Layout, colours: str) -> Figure:
+    """A heat map for each panel. `cells` holds `value`, and may mark `best` and `tied`."""
+    assert layout.x is not None and layout.y is not None
+    x, y = cells[layout.x], cells[layout.y]
+    panels = list(layout.split(cells.transpose(..., layout.y, layout.x)))
+    x_letters, y_letters = (max(len(label(at)) for at in _sample(axis)) for axis in (x, y))
+
+    left = 0.42 + LETTER * y_letters
+    gap = 0.12 if layout.shared else BAR + 0.2
+    across = (layout.width - left - BAR - 0.2 - gap * (layout.columns - 1)) / layout.columns
+    if across < 0.4:
+        raise InputError(f"{layout.columns} columns do not fit: raise width, or lower columns")
+    tall = np.clip(across * y.size / x.size, 0.55 * across, min(1.2 * across, 3.6))
+    tall = tall if is_numeric(y) else max(tall, LINE * min(y.size, 40))
+    slanted = not is_numeric(x) and x.size * LETTER * x_letters > across
+    heading = 0.12 + LINE * len(panels[0][0].splitlines())
+    title = layout.wrapped(layout.title)
+    foot = 0.5 + 0.75 * LETTER * x_letters * slanted + 0.25 * ("best" in cells)
+    height = foot + layout.rows * (tall + heading) + 0.22 * len(title.splitlines())
+    figure = Figure(figsize=(layout.width, height))
+
+    def place(start: float, bottom: float, wide: float, high: float) -> Axes:
+        return figure.add_axes((start, bottom, wide, high) / np.tile(figure.get_size_inches(), 2))
+
+    colour_map = mpl.colormaps[colours].with_extremes(bad="0.85")
+    grid, common = [], _norm(cells["value"].values, layout) if layout.shared else None
+    for count, (name, panel) in enumerate(panels):
+        row, column = divmod(count, layout.columns)
+        start = left + column * (across + gap)
+        bottom = foot + (layout.rows - 1 - row) * (tall + heading)
+        axes = place(start, bottom, across, tall)
+        scale = ScalarMappable(common or _norm(panel["value"].values, layout), colour_map)
+        _paint(axes, panel, scale, (across / x.size, tall / y.size))
+        axes.set_title(name, pad=4, y=1)
+        lowest = count >= len(panels) - layout.columns
+        _ticks(axes.xaxis, x, across / (LINE if slanted else LETTER * (x_letters + 1.5)), lowest)
+        _ticks(axes.yaxis, y, tall / (LINE * (1.3 if is_numeric(y) else 0.9)), column == 0)
+        for tick in axes.get_xticklabels() if slanted else ():
+            tick.set(rotation=45, horizontalalignment="right", rotation_mode="anchor")
+        last = column == layout.columns - 1
+        if not layout.shared or (last and row == 0):
+            _colour_bar(place(start + across + 0.06, bottom, 0.09, tall), scale, measure, last)
+        grid.append(axes)
+
+    label_edges(grid, layout, layout.x, layout.y)
+    if title:
+        figure.suptitle(title, y=1 - 0.05 / height)
+    if "best" in cells:
+        names = ["best", caveat(cells)][: 1 + bool((cells.tied & ~cells.best).any())]
+        marks = [_marks([], [], look) for look in (_STAR, _DOT)][: len(names)]
+        size = min(7, 1.15 * layout.width + 0.5)
+        figure.legend(marks, names, loc="lower center", ncols=2, fontsize=size, handletextpad=0.1)
+    return figure
+
+
+def _norm(values: np.ndarray, layout: Layout) -> Normalize:
+    finite = values[np.isfinite(values)]
+    low, high = (finite.min(), finite.max()) if finite.size else (1, 1)
+    if high - low <= 1e-5 * abs(high):  # Colours should not magnify rounding.
+        low, high = low - 0.05 * (abs(low) or 1), high + 0.05 * (abs(high) or 1)
+    return (LogNorm if layout.logarithmic(values) else Normalize)(low, high)
+
+
+def _paint(axes: Axes, panel: xr.Dataset, scale: ScalarMappable, cell: tuple[float, float]) -> None:
+    """One panel's colours, marks and, where there is room, values. `cell` is in inches."""
+    values = panel["value"].values
+    rows, columns = values.shape
+    look = {"cmap": scale.cmap, "norm": scale.norm}
+    if values.size <= MOST_DRAWN:
+        edges = np.arange(columns + 1) - 0.5, np.arange(rows + 1) - 0.5
+        # An edge of the cell's own colour hides the seams that PDF viewers show.
+        axes.pcolormesh(*edges, values, edgecolors="face", linewidth=0.2, **look)
+    else:
+        axes.imshow(values, origin="lower", aspect="auto", interpolation_stage="data", **look)
+    axes.set(xlim=(-0.5, columns - 0.5), ylim=(-0.5, rows - 0.5))
+    axes.spines[:].set_visible(False)
+
+    written = cell[0] >= 0.42 and cell[1] >= 0.17 and values.size <= 100
+    for (row, column), value in np.ndenumerate(values if written else np.empty((0, 0))):
+        light = np.dot(scale.to_rgba(value)[:3], (0.3, 0.59, 0.11)) > 0.5
+        words = f"{value:.0f}" if 1000 <= abs(value) < 1e5 else f"{value:.3g}"
+        colour = "black" if light else "white"
+        axes.text(column, row, words, color=colour, ha="center", va="center_baseline", size=7)
+    if "best" in panel:
+        best, tied = panel["best"].values, panel["tied"].values
+        dot = _DOT | {"markersize": float(np.clip(36 * min(cell), 0.8, 3.2))}
+        aside = min(0.25 / cell[0], 0.4) * written
+        for marked, mark in ((tied & ~best, dot), (best, _STAR)):
+            row_of, column_of = np.nonzero(marked)
+            marks = axes.add_line(_marks(column_of + aside, row_of, mark))
+            marks.set_rasterized(len(row_of) > MOST_DRAWN)
+
+
+def _marks(x: np.ndarray | list[float], y: np.ndarray | list[float], look: dict) -> Line2D:
+    return Line2D(x, y, linestyle="", color="white", markeredgecolor="black", clip_on=False, **look)
+
+
+def _sample(labels: xr.DataArray) -> np.ndarray:
+    return labels.values[:: max(labels.size // 100, 1)]
+
+
+def _ticks(axis: Axis, labels: xr.DataArray, room: float, shown: bool) -> None:
+    """Label evenly spaced cells, ending on the last cell if some step allows that."""
+    least = math.ceil(labels.size / max(room, 1))
+    steps = [n for n in range(least, 2 * least + 1) if (labels.size - 1) % n == 0]
+    places = range(0, labels.size, steps[0] if steps else least) if shown else range(0)
+    axis.set_ticks(places, [literal(label(labels.values[at])) for at in places])
+
+
+def _colour_bar(axes: Axes, scale: ScalarMappable, measure: Measure, named: bool) -> None:
+    bar = axes.figure.colorbar(scale, cax=axes, label=literal(measure.name) if named else "")
+    bar.outline.set_visible(False)
+    axes.tick_params(labelsize=7)
+    if isinstance(scale.norm, LogNorm):
+        plain_log_ticks(axes.yaxis)
+    else:
+        axes.yaxis.set_major_locator(MaxNLocator(4))
+        axes.yaxis.set_major_formatter("{x:.5g}")

@@ -1,0 +1,178 @@
+"""Which dimension goes where in a figure, and what every kind of figure shares."""
+
+import math
+import textwrap
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from geopool.analysis.cells import listing, setting
+from geopool.analysis.measures import Measure
+from geopool.errors import InputError, unknown
+from geopool.figures.style import literal
+
+MAX_PANELS = 48
+MAX_LINES = 24
+
+FEW_LINES = 6
+"""With more values than this on both axes, a heat map is easier to read than lines."""
+
+LOG_RATIO = 30
+"""Positive values that differ by more than this factor get a logarithmic scale."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The role of each dimension, and the user's choices of looks."""
+
+    x: Hashable | None
+    y: Hashable | None
+    """The vertical axis of a heat map."""
+    hue: Hashable | None
+    """What tells a panel's lines apart."""
+    panels: Mapping[Hashable, int]
+    columns: int
+    shared: bool
+    """Whether all panels have one scale of values."""
+    width: float
+    log: bool | None
+    title: str
+
+    @property
+    def count(self) -> int:
+        """The number of panels."""
+        return math.prod(self.panels.values())
+
+    @property
+    def rows(self) -> int:
+        """The rows of panels."""
+        return math.ceil(self.count / self.columns)
+
+    def split(self, cells: xr.Dataset) -> Iterator[tuple[str, xr.Dataset]]:
+        """Each panel's title and cells."""
+        for place in np.ndindex(*self.panels.values()):
+            panel = cells.isel(dict(zip(self.panels, place, strict=True)))
+            words = [literal(setting(panel, [dim]).replace("=", " = ", 1)) for dim in self.panels]
+            yield ("\n" if len(words) > 1 and self.columns > 2 else ", ").join(words), panel
+
+    def logarithmic(self, values: np.ndarray) -> bool:
+        """Whether these values get a logarithmic scale."""
+        values = values[np.isfinite(values)]
+        if self.log and (values <= 0).any():
+            raise InputError(f"log=true needs values above 0, but one is {values.min():g}")
+        wide = values.size > 0 and 0 < values.min() * LOG_RATIO < values.max()
+        return wide if self.log is None else self.log
+
+    def wrapped(self, words: str) -> str:
+        """A user's text, in lines that fit the figure."""
+        return literal(textwrap.fill(words, int(12.5 * self.width)))
+
+
+def arrange(measure: Measure, options: Mapping[str, Any], axes: bool = True) -> Layout:
+    """A layout that follows the options that are set. A scatter plot has no dimension as `axes`."""
+    data = measure.mean
+    dims = [dim for dim in data.dims if data.sizes[dim] > 1]
+    x, y, hue = named = [options[role] for role in ("x", "y", "hue")]
+    for name in filter(None, named):
+        if name not in data.dims:
+            raise unknown("dimension", name, map(str, data.dims))
+        if named.count(name) > 1:
+            raise InputError(f"{name} can be only one of x, y and hue")
+    if y and hue:
+        raise InputError("y makes a heat map and hue makes lines: give only one of them")
+    if not axes and (x or y):
+        raise InputError("two measures are the axes of their figure: leave out x and y")
+
+    groups = measure.groups(options["by"])
+    # Time runs along x. Then come the dimensions whose cells compete, and the long numeric ones.
+    spare = sorted(
+        (dim for dim in dims if dim not in named),
+        key=lambda dim: (dim == "round", dim not in groups, is_numeric(data[dim]), data.sizes[dim]),
+    )
+    if not axes:
+        rivals = [dim for dim in spare if dim not in groups and data.sizes[dim] <= MAX_LINES]
+        hue, spare = hue or next(iter(rivals), None), [d for d in groups if d in spare]
+    else:
+        x = x or (spare.pop() if spare else None)
+        if x is None and (y or hue):
+            raise InputError(f"{y or hue} is the only dimension left: give it as x")
+        if spare and not (y or hue):
+            second = spare.pop()
+            unordered = not is_numeric(data[x]) and not is_numeric(data[second])
+            many = data.sizes[second] > FEW_LINES or (unordered and data.sizes[second] > 2)
+            y, hue = (second, None) if many else (None, second)
+    if hue and data.sizes[hue] > MAX_LINES:
+        raise InputError(f"hue={hue} has {data.sizes[hue]:,} values, but the limit is {MAX_LINES}")
+
+    panels = {dim: data.sizes[dim] for dim in dims if dim in spare}
+    count = math.prod(panels.values())
+    if count > MAX_PANELS:
+        choices = " or ".join(f"{dim}={listing(data[dim].values, 6)}" for dim in panels)
+        raise InputError(
+            f"that is {count:,} panels, but the limit is {MAX_PANELS}: pick from {choices}"
+        )
+    shared = options["shared"]
+    return Layout(
+        *(x, y, hue, panels),
+        columns=min(options["columns"] or _columns(list(panels.values()), bool(y)), count),
+        shared=not set(panels) & set(groups) if shared is None else shared,
+        width=options["width"],
+        log=options["log"],
+        title=options["title"] or "",
+    )
+
+
+def is_numeric(labels: xr.DataArray) -> bool:
+    """Whether a coordinate holds numbers."""
+    return labels.dtype.kind in "fiu"
+
+
+def in_order(cells: xr.Dataset, layout: Layout) -> xr.Dataset:
+    """The cells with their numeric axes rising."""
+    dims = [dim for dim in (layout.x, layout.y, layout.hue) if dim and is_numeric(cells[dim])]
+    jumbled = [dim for dim in dims if (np.diff(cells[dim].values) < 0).any()]
+    return cells.sortby(jumbled) if jumbled else cells
+
+
+def panel_grid(layout: Layout, **sharing: bool) -> tuple[Figure, list[Axes]]:
+    """A figure whose panels make room for their own labels."""
+    height = min(0.7 * layout.width / layout.columns, 3.2) * layout.rows + 0.9
+    figure = Figure(figsize=(layout.width, height), layout="constrained")
+    grid = figure.subplots(layout.rows, layout.columns, squeeze=False, **sharing).ravel()
+    for spare in grid[layout.count :]:
+        spare.remove()
+    for lowest in grid[: layout.count][-layout.columns :]:
+        lowest.xaxis.set_tick_params(labelbottom=True)
+    if layout.title:
+        figure.suptitle(layout.wrapped(layout.title))
+    return figure, list(grid[: layout.count])
+
+
+def label_edges(panels: list[Axes], layout: Layout, x: object, y: object) -> None:
+    """Name the axes along the bottom and the left of a grid."""
+    for axes in panels[-layout.columns :]:
+        axes.set_xlabel(literal(x))
+    for axes in panels[:: layout.columns]:
+        axes.set_ylabel(literal(y))
+
+
+def add_key(figure: Figure, layout: Layout, entries: Mapping[str, Artist], note: str) -> None:
+    """A legend at the right of the panels, and a note below them."""
+    if entries:
+        names, title = map(literal, entries), literal(layout.hue or "")
+        figure.legend(entries.values(), names, title=title, loc="outside right center")
+    if note:
+        figure.supxlabel(literal(textwrap.fill(note, int(16 * layout.width))), fontsize=7)
+
+
+def _columns(sizes: list[int], heat_maps: bool) -> int:
+    if len(sizes) > 1 and sizes[-1] <= 4:
+        return sizes[-1]
+    count = math.prod(sizes)
+    return 2 if count == 4 or (heat_maps and count <= 8 and count != 3) else 3 if count <= 12 else 4

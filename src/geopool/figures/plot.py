@@ -1,0 +1,161 @@
+"""The figure of a result: chosen from its model and its dimensions, unless the user chooses."""
+
+import inspect
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+from matplotlib.figure import Figure
+
+from geopool.analysis.best import standings
+from geopool.analysis.cells import Result, opened, select
+from geopool.analysis.files import OVERWRITE, require_suffix
+from geopool.analysis.intervals import LEVEL
+from geopool.analysis.measures import (
+    BETTER,
+    BY,
+    MEASURE,
+    Measure,
+    find_measures,
+    measure_names,
+    read_better,
+)
+from geopool.analysis.pareto import front_of
+from geopool.errors import unknown
+from geopool.figures import fronts, heatmaps, lines
+from geopool.figures.layout import Layout, arrange, in_order
+from geopool.figures.style import FORMATS, WIDTH, save, style
+from geopool.keys import Key, Number, flag, one_of, text
+
+PAPER_FIGURES = ("figure1", "figure2", "figure3", "figure4")
+"""These are computed as they are drawn, and need no result."""
+
+_MAPS = ("viridis", "cividis", "magma", "gray")
+
+KEYS = (
+    MEASURE,
+    Key("x", None, text, "the dimension along the bottom", "setting"),
+    Key("y", None, text, "the dimension up the side of a heat map", "setting"),
+    Key("hue", None, text, "the dimension that has a line for each value", "setting"),
+    BY,
+    BETTER,
+    LEVEL,
+    Key("stars", True, flag, "mark the best cells", "setting"),
+    Key("log", None, flag, "a logarithmic scale for the measure", "setting"),
+    Key("shared", None, flag, "one scale for all panels", "setting"),
+    Key("colors", "viridis", one_of(*_MAPS), f"a heat map's: {', '.join(_MAPS)}", "setting"),
+    Key("columns", None, Number(1, 12, whole=True), "the panels in a row", "setting"),
+    Key("width", WIDTH, Number(2.5, 30), "in inches", "setting"),
+    Key("title", None, text, "a line above the panels", "setting"),
+)
+
+VIEWS: dict[str, dict[str, Any]] = {
+    "rules": {"x": "pool", "y": "update", "shared": True},
+    "scaling": {"x": "scale", "hue": "epsilon", "shared": True},
+    "double_counting": {"x": "alpha", "hue": "pool_every"},
+    "speed": {"measure": ["brier", "speed"], "hue": "update"},
+    "networks": {"x": "epsilon", "hue": "network", "by": ["update"], "shared": True},
+}
+"""How the shipped experiments are drawn, where that differs from the default."""
+
+
+def plot(
+    result: Result, out: str | Path | None = None, *, overwrite: bool = False, **keys: Any
+) -> Figure:
+    """Draw a result, or one of `PAPER_FIGURES`, and save it if `out` names a PNG, PDF or SVG file.
+
+    `keys` are the options that `geopool plot --help` lists, and coordinates that pick cells.
+
+    >>> from geopool import sweep
+    >>> ds = sweep(agents=5, rounds=20, bias=0.3, c=[0, 0.5], epsilon="0..2", runs=4)
+    >>> plot(ds, x="c", y="epsilon").axes[0].get_ylabel()
+    'epsilon'
+    """
+    if out is not None:
+        require_suffix(out, FORMATS)
+    overwrite = OVERWRITE.read(overwrite)
+    with style():
+        if isinstance(result, str) and result in PAPER_FIGURES:
+            figure = _paper_figure(result, keys)
+        else:
+            with opened(result) as ds:
+                figure = _result_figure(ds, keys)
+    if out is not None:
+        save(figure, out, overwrite)
+    return figure
+
+
+def _paper_figure(name: str, keys: Mapping[str, Any]) -> Figure:
+    draw = import_module("geopool.figures.paper").FIGURES[name]
+    known = inspect.signature(draw).parameters
+    for key in keys.keys() - known.keys():
+        raise unknown("key", key, [*known, "out", "overwrite"])
+    return draw(**keys)
+
+
+def _result_figure(ds: xr.Dataset, keys: Mapping[str, Any]) -> Figure:
+    names = [key.name for key in KEYS]
+    ds = select(ds, {k: v for k, v in keys.items() if k not in names}, [*names, "out", "overwrite"])
+    given = {name: keys[name] for name in names if keys.get(name) is not None}
+    if given.keys() <= {"title", "width"} and (figure := _own_figure(ds)):
+        return _adjusted(figure, {key.name: key.read(given.get(key.name)) for key in KEYS}, given)
+    if not given.keys() & {"measure", "x", "y", "hue"}:
+        given = _experiment_view(ds) | given
+    options = {key.name: key.read(given.get(key.name)) for key in KEYS}
+
+    measure, *second = measures = find_measures(ds, options["measure"], [1, 2])
+    layout = arrange(measure, options, axes=not second)
+    if second:
+        front = front_of(measures, options["by"], options["better"])
+        return fronts.draw(in_order(front, layout), layout, options["level"])
+    cells = in_order(_cells(measure, layout, options), layout)
+    if layout.y:
+        return heatmaps.draw(cells, measure, layout, options["colors"])
+    return lines.draw(cells, measure, layout, options["level"])
+
+
+def _own_figure(ds: xr.Dataset) -> Figure | None:
+    """The figure that a kind of result or a model has for itself, if it has one that suits."""
+    kind, model = ds.attrs.get("geopool_kind"), ds.attrs.get("model")
+    if kind == "tune":
+        return import_module("geopool.figures.tuning").draw(ds)
+    if model == "community":
+        return import_module("geopool.figures.camps").draw(ds) if kind == "replay" else None
+    draw = import_module("geopool.figures.primer").FIGURES.get(model)
+    return draw(ds) if draw and kind == "sweep" else None
+
+
+def _adjusted(figure: Figure, options: Mapping[str, Any], given: Mapping[str, Any]) -> Figure:
+    if "title" in given:
+        figure.suptitle(options["title"], parse_math=False)
+    if "width" in given:
+        figure.set_size_inches(figure.get_size_inches() * options["width"] / figure.get_figwidth())
+    return figure
+
+
+def _experiment_view(ds: xr.Dataset) -> dict[str, Any]:
+    """A shipped experiment's view, unless the user has changed the sweep too much for it."""
+    view = VIEWS.get(ds.attrs.get("experiment", ""), {})
+    dims = [*(view[role] for role in ("x", "y", "hue") if role in view), *view.get("by", ())]
+    suits = all(1 < ds.sizes.get(dim, 0) <= (8 if dim == view.get("hue") else 1e9) for dim in dims)
+    return view if suits and {*view.get("measure", ())} <= {*measure_names(ds)} else {}
+
+
+def _cells(measure: Measure, layout: Layout, options: Mapping[str, Any]) -> xr.Dataset:
+    """What is drawn: `value`, with `sem` and the marks of the best cells where there are any."""
+    cells = xr.Dataset({"value": measure.mean})
+    if measure.sem is not None:
+        cells["sem"] = measure.sem
+    (better,) = read_better(options["better"], 1)
+    groups = measure.groups(options["by"])
+    rivals = [dim for dim, size in measure.mean.sizes.items() if size > 1 and dim not in groups]
+    # Where each point along a line has a best cell of its own, stars would hide the lines.
+    crowded = layout.x in groups and cells.sizes[layout.x] > lines.MOST_MARKED / 2
+    if options["stars"] and (better or measure.better) and rivals and not crowded:
+        marks = standings(measure, options["by"], better, options["level"])
+        cells = cells.assign(best=marks["best"], tied=marks["tied"]).assign_attrs(marks.attrs)
+    roles = (layout.x, layout.y, layout.hue)
+    single = [dim for dim, size in cells.sizes.items() if size == 1 and dim not in roles]
+    return cells.compute().squeeze(single)
