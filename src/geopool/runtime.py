@@ -33,10 +33,17 @@ CPU_OPTIONS: dict[str, Any] = {
 
 
 @cache
-def jit(function: Callable[..., Any], platform: str, static: int = 0) -> Callable[..., Any]:
-    """`function` compiled for a platform, with its first `static` arguments fixed in the code."""
-    options = CPU_OPTIONS if platform == "cpu" else {}
-    return jax.jit(function, static_argnums=range(static), compiler_options=options)
+def jit(function: Callable[..., Any], platform: str, static: int = 0, spent: int = 0) -> Any:
+    """`function` compiled for a platform, with its first `static` arguments fixed in the code.
+
+    The next `spent` arguments give their memory to the result, and cannot be used again.
+    """
+    return jax.jit(
+        function,
+        static_argnums=range(static),
+        donate_argnums=range(static, static + spent),
+        compiler_options=CPU_OPTIONS if platform == "cpu" else {},
+    )
 
 
 def find_devices(kind: str) -> list[jax.Device]:

@@ -1,5 +1,6 @@
 """The `geopool` command: picks the subcommand, and reports errors in one line."""
 
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -36,6 +37,8 @@ def usage() -> str:
 
 def start() -> int:
     """Run this process's command line."""
+    # HDF5's locks fail on NFS and Lustre, and no result is ever written in place.
+    os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
     use_compilation_cache()
     return main(sys.argv[1:])
 

@@ -74,7 +74,7 @@ class Kernel:
     ignores: frozenset[str] = frozenset()
     """The keys that make no difference to this job."""
     variant: str = ""
-    """Whatever else decides the results' last bits, besides the job's values."""
+    """A digest of any users' code that it runs, so that an edit invalidates checkpoints."""
     check: Callable[[Batch], Agreement] | None = None
     """Recomputes a sample of a batch another way."""
 

@@ -58,9 +58,9 @@ def begin(structure: Structure, world: World, runs: Array) -> Record:
 
 
 def observe(
-    structure: Structure, world: World, record: Record, start: Array
+    structure: Structure, world: World, record: Record, index: Array
 ) -> tuple[Record, Evidence]:
-    """The evidence of the stretch that begins at round `start`."""
+    """The evidence of one stretch, given the record of those before it."""
 
     def one_round(counts: Array, now: Array) -> tuple[Array, Evidence]:
         outcomes = _flip(world, record, now)
@@ -72,7 +72,8 @@ def observe(
         ideal = _ideal(world, counts, structure.dtype) if wanted else None
         return counts, Evidence(traits.swapaxes(1, 2), ideal)
 
-    counts, evidence = lax.scan(one_round, record.counts, start + jnp.arange(structure.stretch))
+    rounds = index * structure.stretch + jnp.arange(structure.stretch)
+    counts, evidence = lax.scan(one_round, record.counts, rounds)
     return record._replace(counts=counts), evidence
 
 

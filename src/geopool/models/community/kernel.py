@@ -41,7 +41,7 @@ def build(job: Job) -> Kernel:
         lanes=batch_lanes(world, structure.tiers, job.platform),
         lane_bytes=24 * stored + 3 * job.dtype.itemsize * values["agents"] * len(world.chances),
         ignores=frozenset(ignored_keys(values) | ({"update", *numbers} - read)),
-        variant=repr((structure.tiers, [rule.digest for rule in rules if not rule.built_in])),
+        variant=" ".join(rule.digest for rule in rules if not rule.built_in),
         check=partial(check, program),
     )
 

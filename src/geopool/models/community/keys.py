@@ -91,7 +91,7 @@ def prepare(given: dict[str, Any]) -> tuple[dict[str, Any], tuple[Key, ...]]:
 
 
 def _refuse_misplaced_truth(given: dict[str, Any]) -> None:
-    """A truth that the chosen experiment would ignore is a mistake. A recipe holds both defaults."""
+    """A truth that the chosen experiment would ignore is a mistake, unless it is a default."""
     if (key := _BY_NAME["chances"]).read_axis(given.get("chances")) is not None:
         return
     coin = key.read(given.get("chances")) == "coin"

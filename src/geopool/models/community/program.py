@@ -7,15 +7,13 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from geopool import runtime
 from geopool.errors import InputError
 from geopool.keys import Named
 from geopool.models.community import kinds
 from geopool.models.community.measures import BRIER, MEASURES, STUCK, Measure, scored, watching
-from geopool.models.community.schedule import Results, simulate
-from geopool.models.community.structure import SHARED, Structure, World
+from geopool.models.community.schedule import Results, drive
+from geopool.models.community.structure import SHARED, Data, Structure, World
 from geopool.models.community.tiers import STRETCH, choose_tiers
 from geopool.models.community.world import make_world
 from geopool.models.contract import Batch, Job
@@ -37,7 +35,7 @@ class Program:
     """For each number that the engine reads: by kind, the key that gives it, or its value."""
     platform: str
 
-    def numbers(self, by_key: Mapping[str, Any], cells: int, xp: Any = jnp) -> dict[str, Array]:
+    def numbers(self, by_key: Mapping[str, Any], cells: int, xp: Any = jnp) -> dict[str, Data]:
         """The keys' values by cell as the engine's numbers, by [kind, cell]."""
         return {
             name: xp.stack(
@@ -49,9 +47,7 @@ class Program:
     def run(self, batch: Batch) -> Results:
         """Simulate a batch."""
         numbers = self.numbers(batch.numbers, len(batch.live), np)
-        compiled = runtime.jit(simulate, self.platform, static=1)
-        results: Results = compiled(self.structure, self.world, numbers, batch.runs, batch.live)
-        return results
+        return drive(self.platform, self.structure, self.world, numbers, batch.runs, batch.live)
 
 
 def make_program(job: Job) -> Program:
