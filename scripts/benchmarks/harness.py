@@ -5,8 +5,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
+
+# In a process of its own, because a child's peak memory starts from its parent's.
+_COUNT = "import netCDF4; print(netCDF4.Dataset('{}')['brier'].size)"
 
 
 class Measured(NamedTuple):
@@ -21,10 +25,31 @@ class Bench:
     def __init__(self, folder: Path, yardstick: Path | None) -> None:
         self.folder = folder
         self._yardstick = yardstick
+        self._rates: dict[tuple[int, int], float] = {}
 
     def geopool(self, *words: str, warm: bool = False) -> Measured:
         """Time a `geopool` command."""
         return self.process("-m", "geopool", *words, warm=warm)
+
+    def sweep(
+        self, work: str, keys: str, times: float | None = None, warm: bool = False, **size: int
+    ) -> Measured:
+        """Time a sweep, and report its runs per second as a multiple of the yardstick's."""
+        out = Path(tempfile.mkdtemp(dir=self.folder)) / "result.nc"
+        if warm:
+            self.geopool("sweep", *keys.split(), warm=True)
+        done = self.geopool("sweep", *keys.split(), f"out={out}", warm=warm)
+        rate = float(self.python(_COUNT.format(out)).output.split()[-1]) / done.seconds
+        finding, met = f"{done.seconds:.1f} s, {rate:,.0f} runs/s", None
+        if usual := self.yardstick(**size):
+            finding += f", {rate / usual:.1f}×"
+            met = None if times is None else rate / usual >= times
+        self.report(work, finding, f"{times}×" if times else "", met)
+        return done
+
+    def by_jax(self, newest: float, oldest: float) -> float:
+        """The target for the installed JAX."""
+        return oldest if version("jax").startswith("0.10.") else newest
 
     def python(self, code: str, warm: bool = False) -> Measured:
         """Time a Python program."""
@@ -49,11 +74,14 @@ class Bench:
         return Measured(seconds, usage.ru_maxrss / 1024, output)
 
     def yardstick(self, agents: int = 50, rounds: int = 500) -> float | None:
-        """The yardstick's runs per second, measured now, if there is a yardstick."""
+        """The yardstick's runs per second, measured once in this run, if there is a yardstick."""
         if self._yardstick is None:
             return None
-        done = self.process(str(self._yardstick), f"--agents={agents}", f"--rounds={rounds}")
-        return float(done.output.split()[-1])
+        if (agents, rounds) not in self._rates:
+            done = self.process(str(self._yardstick), f"--agents={agents}", f"--rounds={rounds}")
+            rate = self._rates[agents, rounds] = float(done.output.split()[-1])
+            self.report(f"Yardstick, {agents} agents, {rounds} rounds", f"{rate:,.1f} runs/s")
+        return self._rates[agents, rounds]
 
     def report(self, work: str, finding: str, target: str = "", met: bool | None = None) -> None:
         """Print one row of the table."""

@@ -1,0 +1,68 @@
+"""Check a GPU's results against the CPU's, and time the GPU on Figure 5's grid."""
+
+import argparse
+import json
+import sys
+import time
+
+import numpy as np
+
+import geopool
+from geopool.models.community.check import TIES, TOLERANCE
+
+PANEL = {"bias": 0.3, "c": "0..1:0.1", "epsilon": "0..2:0.1", "runs": 20}
+COMMUNITIES = [
+    PANEL,
+    PANEL | {"agents": 5, "precision": "float64"},
+    PANEL | {"update": "scaled", "c": 0, "pool": "linear", "distance": "hellinger"},
+    PANEL | {"network": "small_world", "agents": 200, "c": 0.5, "rounds": 100},
+]
+PRIMER = ["testimony", "agreement", "election", "bus"]
+TARGET = 100_000
+
+
+def on_both(device, keys):
+    return (geopool.sweep(**keys, device=where) for where in (device, "cpu"))
+
+
+def agrees(device):
+    """Print how each sweep compares, and return whether all of them agree."""
+    verdicts = []
+    for keys in COMMUNITIES:
+        found, expected = on_both(device, keys)
+        errors = (abs(found.brier - expected.brier) / (expected.brier + 0.01)).values
+        differing = np.mean(~(errors <= TOLERANCE))
+        verdicts.append(differing <= TIES / 5)
+        print(f"{keys}: median error {np.median(errors):.1e}, {differing:.2%} of runs differ")
+    for name in PRIMER:
+        found, expected = on_both(device, {"experiment": name})
+        verdicts.append(all(np.allclose(found[x], expected[x], equal_nan=True) for x in found))
+        print(f"{name}: {'agrees' if verdicts[-1] else 'DIFFERS'}")
+    return all(verdicts)
+
+
+def benchmark(device, runs):
+    """Print the rate of a first sweep, which compiles, and of a second."""
+    for seed, label in enumerate(["with compilation", "sustained"]):
+        began = time.perf_counter()
+        ds = geopool.sweep(experiment="figure5", runs=runs, seed=seed, device=device)
+        rate = ds.brier.size / (time.perf_counter() - began)
+        print(f"Figure 5's grid, {label}: {rate:,.0f} runs/s (target on an H100: {TARGET:,})")
+    print(f"On {ds.attrs['device']}, with jax {json.loads(ds.attrs['versions'])['jax']}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=2000, help="runs of each timed cell")
+    parser.add_argument("--device", default="gpu", help="cpu tries the script without a GPU")
+    args = parser.parse_args()
+    try:
+        passed = agrees(args.device)
+        benchmark(args.device, args.runs)
+    except geopool.GeopoolError as error:
+        sys.exit(str(error))
+    sys.exit(0 if passed else "The results differ.")
+
+
+if __name__ == "__main__":
+    main()
