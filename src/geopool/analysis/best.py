@@ -1,8 +1,8 @@
 """The best cells of a result, and those that its runs cannot tell from them."""
 
 import math
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -13,6 +13,8 @@ from geopool.analysis.intervals import LEVEL
 from geopool.analysis.measures import BETTER, BY, MEASURE, Measure, find_measure, read_better
 
 KEYS = (MEASURE, BY, BETTER, LEVEL)
+
+Block = Mapping[Hashable, slice]
 
 
 def best_cells(
@@ -38,94 +40,133 @@ def best_cells(
     """
     with opened(result) as ds:
         chosen = find_measure(select(ds, where, [key.name for key in KEYS]), measure)
-        return standings(chosen, by, *read_better(better, 1), level=level)
+        return Contest(chosen, by, better, level).standings()
 
 
-def standings(
-    measure: Measure, by: Any = None, better: str | None = None, level: Any = None
-) -> xr.Dataset:
-    """`best_cells` of a measure that is already chosen."""
-    level, sign, groups = LEVEL.read(level), measure.sign(better), measure.groups(by)
-    order = [*groups, *(dim for dim in measure.mean.dims if dim not in groups)]
-    mean = measure.mean.compute().transpose(*order)
-    rivals = math.prod(mean.shape[len(groups) :])
+class Standing(NamedTuple):
+    """Some consecutive cells, as whole groups by row or as part of one group."""
 
-    def by_group(values: xr.DataArray) -> np.ndarray:
-        return np.asarray(values.compute().transpose(*order), float).reshape(-1, rivals)
-
-    scores = sign * by_group(mean)
-    leaders = (scores == np.fmin.reduce(scores, axis=1, keepdims=True)).argmax(1, keepdims=True)
-    lead = np.take_along_axis(scores, leaders, axis=1)
-    with np.errstate(invalid="ignore"):
-        behind = np.where(scores == lead, 0, scores - lead)
-
-    # The truly best cell is lost only if one of its rivals seems clearly better (Bonferroni).
-    tail = (1 - level) / max(rivals - 1, 1)
-    if measure.method == "paired":
-        margin = _paired_margins(measure, order, leaders, rivals, tail)
-    elif measure.method == "unpaired" and measure.sem is not None:
-        sem = by_group(measure.sem)
-        spread = intervals.unpaired(sem, np.take_along_axis(sem, leaders, axis=1), measure.runs)
-        margin = intervals.margin(spread, tail)
-    else:
-        margin = np.full_like(scores, 0 if measure.method == "exact" else np.nan)
-
-    best = (np.arange(rivals) == leaders) & ~np.isnan(lead)
-    margin[best] = 0
-    rounding = measure.rounding * np.abs(np.nan_to_num(lead, posinf=0, neginf=0))
-    tied = np.isfinite(behind) & ~(behind > margin + rounding)
-    found = {"behind": behind, "margin": margin, "best": best, "tied": tied}
-    cells = xr.Dataset({name: (order, x.reshape(mean.shape)) for name, x in found.items()})
-    cells[f"{measure.name}_mean" if measure.sem is not None else measure.name] = mean
-    if measure.sem is not None:
-        cells[f"{measure.name}_sem"] = measure.sem.compute()
-    cells.attrs = {
-        "measure": measure.name,
-        "better": "low" if sign > 0 else "high",
-        "by": " ".join(map(str, groups)),
-        "level": level,
-        "method": measure.method,
-        "runs": measure.runs,
-    }
-    return cells.transpose(*measure.mean.dims)
+    behind: np.ndarray
+    margin: np.ndarray
+    best: np.ndarray
+    tied: np.ndarray
 
 
-def caveat(cells: xr.Dataset) -> str:
-    """What being tied means for these cells."""
-    sure = f"cannot be told from the best at {100 * cells.attrs['level']:g}% confidence"
-    return {
-        "paired": f"{sure} ({cells.attrs['runs']:,} paired runs)",
-        "unpaired": f"{sure} (unpaired, since the runs were not kept)",
-        "one run": "cannot be told from the best, since one run gives no error bars",
-        "exact": "equal to the best",
-    }[cells.attrs["method"]]
+class Contest:
+    """A measure's cells as groups of rivals, numbered by group and then by rival."""
 
+    def __init__(self, measure: Measure, by: Any = None, better: Any = None, level: Any = None):
+        self.measure = measure
+        self.level: float = LEVEL.read(level)
+        self.sign = measure.sign(*read_better(better, 1))
+        self.by = measure.groups(by)
+        self.sizes = measure.grouped_sizes(self.by)
+        self.rivals = math.prod(list(self.sizes.values())[len(self.by) :])
 
-def _paired_margins(
-    measure: Measure, order: list[Hashable], leaders: np.ndarray, rivals: int, tail: float
-) -> np.ndarray:
-    """The margin of each cell's difference from its group's leader, a block of cells at a time."""
-    assert measure.per_run is not None
-    sizes = {dim: measure.mean.sizes[dim] for dim in order}
-    per_run = measure.per_run.variable
-    margins = np.empty(math.prod(sizes.values()))
+    @property
+    def caveat(self) -> str:
+        """What it means for a cell to be tied."""
+        sure = f"cannot be told from the best at {100 * self.level:g}% confidence"
+        return {
+            "paired": f"{sure} ({self.measure.runs:,} paired runs)",
+            "unpaired": f"{sure} (unpaired, since the runs were not kept)",
+            "one run": "cannot be told from the best, since one run gives no error bars",
+            "exact": "equal to the best",
+        }[self.measure.method]
 
-    def read(block: dict[Hashable, slice]) -> np.ndarray:
-        values = per_run.isel(block).compute().transpose(*order, "run").values
-        return values.astype(float, order="C").reshape(-1, measure.runs)
+    def standings(self) -> xr.Dataset:
+        """Every cell's standing, with its mean."""
+        measure, shape = self.measure, tuple(self.sizes.values())
+        whole = [np.empty(math.prod(shape), kind) for kind in (float, float, bool, bool)]
+        for start, standing in self.scan():
+            for values, part in zip(whole, standing, strict=True):
+                values[start : start + part.size] = part.ravel()
+        cells = measure.summary()
+        for name, values in zip(Standing._fields, whole, strict=True):
+            cells[name] = tuple(self.sizes), values.reshape(shape)
+        cells.attrs = {
+            "measure": measure.name,
+            "better": "low" if self.sign > 0 else "high",
+            "by": " ".join(map(str, self.by)),
+            "level": self.level,
+            "method": measure.method,
+            "runs": measure.runs,
+            "tied": self.caveat,
+        }
+        return cells.transpose(*measure.mean.dims)
 
-    start = 0
-    for block in blocks(sizes, measure.runs):
-        values = read(block)
-        cells = start + np.arange(len(values))
-        leader = cells // rivals * rivals + leaders[cells // rivals, 0]
-        # A block holds whole groups, or else lies within one, whose leader may be elsewhere.
-        if len(values) >= rivals:
-            reference = values[leader - start]
-        else:
-            place = np.unravel_index(leader[0], tuple(sizes.values()))
-            reference = read({d: slice(at, at + 1) for d, at in zip(order, place, strict=True)})
+    def scan(self) -> Iterator[tuple[int, Standing]]:
+        """Every cell's standing, a block at a time, each with the number of its first cell."""
+        start, leader = 0, np.zeros((1, 1), int)
+        for block in blocks(self.sizes, self.measure.runs if self._paired else 1):
+            scores = self.sign * self._read(self.measure.mean, block)
+            evidence = self._evidence(block, scores)
+            if len(scores) >= self.rivals:
+                scores = scores.reshape(-1, self.rivals)
+                evidence = evidence.reshape(*scores.shape, -1)
+                leader = _lowest(scores)
+                lead = np.take_along_axis(scores, leader, axis=1)
+                reference = np.take_along_axis(evidence, leader[..., None], axis=1)
+            else:
+                scores, evidence = scores.T, evidence[None]
+                if start % self.rivals == 0:
+                    leader, lead, reference = self._find_leader(start, block)
+            rival = start % self.rivals + np.arange(scores.shape[1])
+            yield start, self._judge(scores, lead, rival == leader, evidence, reference)
+            start += scores.size
+
+    @property
+    def _paired(self) -> bool:
+        return self.measure.method == "paired"
+
+    def _read(self, data: xr.DataArray, block: Block) -> np.ndarray:
+        """A block's values, by cell and run."""
+        values = data.variable.isel(block).compute().transpose(*self.sizes, ...).values
+        return values.astype(float, order="C").reshape(-1, data.sizes.get("run", 1))
+
+    def _evidence(self, block: Block, scores: np.ndarray) -> np.ndarray:
+        """What a block's margins come from: its runs, or else its standard errors."""
+        source = self.measure.per_run if self._paired else self.measure.sem
+        return scores if source is None else self._read(source, block)
+
+    def _find_leader(self, start: int, first: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The place, score and evidence of the best of a group that fills more than one block."""
+        group = {dim: first[dim] for dim in self.by}
+        candidates, seen = [], 0
+        for block in blocks({dim: n for dim, n in self.sizes.items() if dim not in group}):
+            scores = self.sign * self._read(self.measure.mean, group | block).T
+            at = _lowest(scores).item()
+            candidates.append((seen + at, scores[0, at]))
+            seen += scores.size
+        leader, lead = candidates[_lowest(np.array([[x for _, x in candidates]])).item()]
+        place = np.unravel_index(start + leader, tuple(self.sizes.values()))
+        cell = {dim: slice(at, at + 1) for dim, at in zip(self.sizes, place, strict=True)}
+        return np.array([[leader]]), np.array([[lead]]), self._evidence(cell, np.zeros((1, 1)))
+
+    def _judge(
+        self,
+        scores: np.ndarray,
+        lead: np.ndarray,
+        best: np.ndarray,
+        evidence: np.ndarray,
+        reference: np.ndarray,
+    ) -> Standing:
+        # The truly best cell is lost only if one of its rivals seems clearly better (Bonferroni).
+        tail = (1 - self.level) / max(self.rivals - 1, 1)
         with np.errstate(invalid="ignore"):
-            margins[cells] = intervals.margin(intervals.paired(values - reference), tail)
-        start += len(values)
-    return margins.reshape(-1, rivals)
+            behind = np.where(scores == lead, 0, scores - lead)
+            if self._paired:
+                margin = intervals.margin(intervals.paired(evidence - reference), tail)
+            elif self.measure.method == "unpaired":
+                spread = intervals.unpaired(evidence[..., 0], reference[..., 0], self.measure.runs)
+                margin = intervals.margin(spread, tail)
+            else:
+                margin = np.full_like(scores, 0 if self.measure.method == "exact" else np.nan)
+        rounding = self.measure.rounding * np.abs(np.nan_to_num(lead, posinf=0, neginf=0))
+        tied = np.isfinite(behind) & ~(behind > margin + rounding)
+        return Standing(behind, np.where(best, 0, margin), best & tied, tied)
+
+
+def _lowest(scores: np.ndarray) -> np.ndarray:
+    """Where each row's lowest score first comes, passing over NaN."""
+    return (scores == np.fmin.reduce(scores, axis=1, keepdims=True)).argmax(axis=1, keepdims=True)

@@ -63,4 +63,9 @@ def runs_needed(difference: np.ndarray, spread: Spread, runs: int, tail: float) 
 def _student(freedom: np.ndarray | float, tail: float) -> np.ndarray:
     from scipy.special import stdtrit  # noqa: PLC0415 (a model with no chance never needs it)
 
-    return -stdtrit(np.minimum(freedom, 1e12), tail)
+    freedom = np.minimum(freedom, 1e12)
+    if freedom.size <= 256:
+        return -stdtrit(freedom, tail)
+    # The quantile is slow, and convex, so that a table of it errs on the safe side.
+    table = np.linspace(freedom.min(), freedom.max(), 256)
+    return np.interp(freedom, table, -stdtrit(table, tail))

@@ -1,13 +1,14 @@
-"""Best cells and Pareto fronts as short tables of text, for the terminal and for the report."""
+"""Cells as short tables of text, for the terminal and for the report."""
 
+import heapq
 import math
-from collections.abc import Hashable, Iterator
-from typing import NamedTuple
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from geopool.analysis.best import caveat
+from geopool.analysis.best import Contest
 from geopool.analysis.cells import label
 from geopool.analysis.measures import Measure
 
@@ -26,7 +27,9 @@ def number(value: float, error: float = math.nan) -> str:
     if not (math.isfinite(value) and 1e-5 * abs(value) < error < math.inf):
         return f"{value:.6g}"
     places = 1 - math.floor(math.log10(error))
-    return f"{value:.{max(places, 0)}f}" if places < 8 else f"{value:.2g}"
+    if places < 8:
+        return f"{value:.{max(places, 0)}f}"
+    return f"{value:.{max(math.floor(math.log10(abs(value) or error)) + places, 0)}e}"
 
 
 def estimate(value: float, sem: float = math.nan) -> str:
@@ -36,48 +39,53 @@ def estimate(value: float, sem: float = math.nan) -> str:
     return f"{number(value, sem)} ± {number(sem, sem)}"
 
 
-def best_listing(cells: xr.Dataset, top: int, most: int) -> Listing:
-    """The `top` cells of each group of `best_cells`, in at most `most` rows."""
-    measure, by = Measure(cells, cells.attrs["measure"]), cells.attrs["by"].split()
-    grid = _Grid(cells, measure, by)
-    behind, margin, best, tied = map(grid.flat, ("behind", "margin", "best", "tied"))
-    groups = min(len(behind), max(most // min(top, grid.rivals), 1))
-    detailed = top > 1 and grid.rivals > 1
-    rows = []
-    for group in range(groups):
-        ranked = np.argsort(behind[group], kind="stable")[:top]
-        for rival in ranked:
-            at = group, int(rival)
-            row = list(grid.describe(at, [measure]))
-            if detailed:
-                verdict = "best" if best[at] else "tied" if tied[at] else ""
-                gap = [number(x[at], margin[at]) for x in (behind, margin)]
-                row += [*(["", ""] if best[at] else gap), verdict]
-            if grid.rivals > 1:
-                row += [f"{tied[group].sum() - 1:,} of {grid.rivals - 1:,}" if best[at] else ""]
-            rows.append(row)
+def left_out(count: int) -> list[str]:
+    """A note of the rows that a table has no room for."""
+    return [f"... and {count:,} more"] if count > 0 else []
 
-    header = [*map(str, grid.order), measure.name, *["behind", "margin", ""] * detailed]
-    notes = [f"... and {len(behind) - groups:,} more"] * (groups < len(behind))
-    if grid.rivals == 1:
-        return Listing(f"{measure.name}{_sampling(cells)}", header, rows, notes)
-    end = "Lowest" if cells.attrs["better"] == "low" else "Highest"
-    title = f"{end} {measure.name}{_for_each(by)}{_sampling(cells)}"
-    return Listing(title, [*header, "others tied"], rows, [*notes, f"Tied: {caveat(cells)}."])
+
+def best_listing(contest: Contest, top: int, most: int) -> Listing:
+    """The `top` cells of each group, in at most `most` rows."""
+    measure, rivals = contest.measure, contest.rivals
+    if rivals == 1:
+        return value_listing([measure], most)
+    top, groups = min(top, rivals, most), measure.mean.size // rivals
+    shown = min(groups, most // top)
+    rows = []
+    for entries, ties in _shortlists(contest, top, shown):
+        for behind, cell, margin, best, tied in entries:
+            row = _describe([measure], contest.sizes, cell)
+            if top > 1:
+                gap = ["", ""] if best else [number(x, margin) for x in (behind, margin)]
+                row += [*gap, "best" if best else "tied" if tied else ""]
+            rows.append([*row, f"{ties - 1:,} of {rivals - 1:,}" if best else ""])
+    header = [*map(str, contest.sizes), measure.name, *["behind", "margin", ""] * (top > 1)]
+    end = "Lowest" if contest.sign > 0 else "Highest"
+    title = f"{end} {measure.name}{_for_each(contest.by)}{_sampling(measure)}"
+    notes = [*left_out(groups - shown), f"Tied: {contest.caveat}."]
+    return Listing(title, [*header, "others tied"], rows, notes)
 
 
 def front_listing(cells: xr.Dataset, most: int) -> Listing:
     """The cells of a `pareto_front`, by rising first measure, in at most `most` rows."""
-    measures = [Measure(cells, name) for name in cells.attrs["measures"].split()]
+    first, second = measures = [Measure(cells, name) for name in cells.attrs["measures"].split()]
     by = cells.attrs["by"].split()
-    grid = _Grid(cells, measures[0], by)
-    group, rival = np.nonzero(grid.flat("front"))
-    ranked = np.lexsort([grid.flat(measures[0].mean.name)[group, rival], group])
-    rows = [list(grid.describe((group[n], rival[n]), measures)) for n in ranked[:most]]
-    names = [measure.name for measure in measures]
-    title = f"Pareto front of {' and '.join(names)}{_for_each(by)}{_sampling(cells)}"
-    notes = [f"... and {len(ranked) - most:,} more"] * (most < len(ranked))
-    return Listing(title, [*map(str, grid.order), *names], rows, notes)
+    sizes = first.grouped_sizes(by)
+    front, values = (x.transpose(*sizes).values.ravel() for x in (cells["front"], first.mean))
+    on = np.flatnonzero(front)
+    ranked = on[np.lexsort([values[on], on // math.prod(list(sizes.values())[len(by) :])])]
+    title = f"Pareto front of {first.name} and {second.name}{_for_each(by)}{_sampling(first)}"
+    rows = [_describe(measures, sizes, cell) for cell in ranked[:most]]
+    header = [*map(str, sizes), first.name, second.name]
+    return Listing(title, header, rows, left_out(len(on) - most))
+
+
+def value_listing(measures: Sequence[Measure], most: int) -> Listing:
+    """The first cells of some measures that have the same dimensions."""
+    mean = measures[0].mean
+    rows = [_describe(measures, mean.sizes, cell) for cell in range(min(mean.size, most))]
+    header = [*map(str, mean.dims), *(measure.name for measure in measures)]
+    return Listing(f"Values{_sampling(measures[0])}", header, rows, left_out(mean.size - most))
 
 
 def as_text(listing: Listing) -> str:
@@ -88,32 +96,40 @@ def as_text(listing: Listing) -> str:
     return "\n".join([f"{listing.title}:", *map(str.rstrip, lines), *listing.notes])
 
 
-class _Grid:
-    """Cells by group and rival."""
-
-    def __init__(self, cells: xr.Dataset, measure: Measure, by: list[str]) -> None:
-        self.order = [*by, *(dim for dim in measure.mean.dims if dim not in by)]
-        self._shape = [cells.sizes[dim] for dim in self.order]
-        self.rivals = math.prod(self._shape[len(by) :])
-        self._values = {name: cells[name].variable.transpose(*self.order).values for name in cells}
-        self._labels = [cells[dim].values for dim in self.order]
-
-    def flat(self, name: Hashable) -> np.ndarray:
-        return self._values[name].reshape(-1, self.rivals)
-
-    def describe(self, at: tuple[int, int], measures: list[Measure]) -> Iterator[str]:
-        """A cell's coordinates, and then its estimates."""
-        place = np.unravel_index(at[0] * self.rivals + at[1], self._shape) if self.order else ()
-        yield from (label(labels[n]) for labels, n in zip(self._labels, place, strict=True))
-        for measure in measures:
-            parts = [x.name for x in (measure.mean, measure.sem) if x is not None]
-            yield estimate(*(float(self._values[name][place]) for name in parts))
+def _shortlists(contest: Contest, top: int, groups: int) -> list[tuple[list[Any], int]]:
+    """For each of the first groups: its leading cells, and how many of its cells are tied."""
+    entries: list[list[Any]] = [[] for _ in range(groups)]
+    ties = [0] * groups
+    for start, standing in contest.scan():
+        rows = zip(range(start // contest.rivals, groups), *standing, strict=False)
+        for row, (group, behind, margin, best, tied) in enumerate(rows):
+            ranks = np.nan_to_num(behind, nan=np.inf, posinf=np.inf)
+            count = min(top, len(ranks))
+            near = np.flatnonzero(ranks <= np.partition(ranks, count - 1)[count - 1])
+            near = near[np.argsort(ranks[near], kind="stable")[:count]]
+            cells = start + row * contest.rivals + near
+            found = zip(ranks[near], cells, margin[near], best[near], tied[near], strict=True)
+            entries[group] = heapq.nsmallest(top, [*entries[group], *found])
+            ties[group] += int(tied.sum())
+        if start + standing.tied.size >= groups * contest.rivals:
+            break
+    return list(zip(entries, ties, strict=True))
 
 
-def _for_each(by: list[str]) -> str:
-    return f" for each {' and '.join(by)}" if by else ""
+def _describe(measures: Sequence[Measure], sizes: Mapping[Hashable, int], cell: int) -> list[str]:
+    """A numbered cell's coordinates, and then its estimates."""
+    place = np.unravel_index(cell, tuple(sizes.values())) if sizes else ()
+    at = dict(zip(sizes, place, strict=True))
+    row = [label(measures[0].ds[dim].values[n]) for dim, n in at.items()]
+    for measure in measures:
+        parts = (x.variable.isel(at) for x in (measure.mean, measure.sem) if x is not None)
+        row.append(estimate(*map(float, parts)))
+    return row
 
 
-def _sampling(cells: xr.Dataset) -> str:
-    random = any(str(name).endswith("_sem") for name in cells) and cells.attrs["runs"] > 1
-    return f" (mean ± standard error of {cells.attrs['runs']:,} runs)" if random else ""
+def _for_each(by: Sequence[Hashable]) -> str:
+    return f" for each {' and '.join(map(str, by))}" if by else ""
+
+
+def _sampling(measure: Measure) -> str:
+    return f" (mean ± standard error of {measure.runs:,} runs)" if measure.has_errors else ""

@@ -63,6 +63,11 @@ class Measure:
         return "one run" if self.runs < 2 else "unpaired" if self.per_run is None else "paired"
 
     @property
+    def has_errors(self) -> bool:
+        """Whether its means have standard errors."""
+        return self.method in ("paired", "unpaired")
+
+    @property
     def better(self) -> str | None:
         """`low` or `high`, if the model says which is better."""
         return self.mean.attrs.get("better")
@@ -94,6 +99,16 @@ class Measure:
         shared = [self.ds[name].dims for name in self.ds.data_vars]
         own = [dim for dim in self.mean.dims if not all(dim in dims for dims in shared)]
         return [dim for dim in self.mean.dims if dim in CIRCUMSTANCES or dim in own]
+
+    def grouped_sizes(self, groups: Sequence[Hashable]) -> dict[Hashable, int]:
+        """Its dimensions' lengths, with these dimensions first."""
+        return {dim: self.mean.sizes[dim] for dim in (*groups, *self.mean.dims)}
+
+    def summary(self) -> xr.Dataset:
+        """Its means and standard errors, in memory and named as in a result."""
+        if self.sem is None:
+            return xr.Dataset({self.name: self.mean}).compute()
+        return xr.Dataset({f"{self.name}_mean": self.mean, f"{self.name}_sem": self.sem}).compute()
 
     @property
     def _runs_made(self) -> int:
@@ -143,3 +158,12 @@ def read_better(given: Any, count: int) -> tuple[str | None, ...]:
     if len(ends) not in (1, count):
         raise InputError(f"better has {len(ends)} values, but measure has {count}")
     return ends * (count // len(ends))
+
+
+def refuse_large(measure: Measure, most: int, what: str) -> None:
+    """Refuse a measure with more cells than something can hold."""
+    if measure.mean.size > most:
+        sizes = " × ".join(f"{n:,} {dim}" for dim, n in measure.mean.sizes.items())
+        raise InputError(
+            f"{measure.name} has {sizes}, but {what} holds {most:,} cells: pick some of them"
+        )

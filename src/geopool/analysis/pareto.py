@@ -31,16 +31,11 @@ def front_of(measures: list[Measure], by: Any = None, better: Any = None) -> xr.
         extra = ", ".join(map(str, {*first.mean.dims} ^ {*second.mean.dims}))
         raise InputError(f"only one of {first.name} and {second.name} lies along {extra}")
     signs = [m.sign(end) for m, end in zip(measures, read_better(better, 2), strict=True)]
-    cells = xr.Dataset()
-    for measure in measures:
-        cells[measure.name if measure.sem is None else f"{measure.name}_mean"] = measure.mean
-        if measure.sem is not None:
-            cells[f"{measure.name}_sem"] = measure.sem
-    cells = cells.compute()
+    cells = first.summary().assign(second.summary().data_vars)
 
     groups = first.groups(by)
-    order = [*groups, *(dim for dim in first.mean.dims if dim not in groups)]
-    shape = [first.mean.sizes[dim] for dim in order]
+    sizes = first.grouped_sizes(groups)
+    order, shape = tuple(sizes), tuple(sizes.values())
     x, y = (
         sign * Measure(cells, m.name).mean.transpose(*order).values.astype(float)
         for sign, m in zip(signs, measures, strict=True)

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from geopool.analysis import best
+from geopool.analysis.cells import opened, select
 from geopool.analysis.listing import as_text, best_listing, front_listing
-from geopool.analysis.measures import MEASURE
+from geopool.analysis.measures import MEASURE, find_measure
 from geopool.analysis.pareto import pareto_front
 from geopool.cli.reading import SLICES, read_words, usage_of
 from geopool.keys import Key, Number
@@ -28,5 +29,9 @@ def run(words: Sequence[str]) -> None:
     top, rows = (key.read(keys.pop(key.name, None)) for key in (TOP, ROWS))
     if len(MEASURE.read(keys.get("measure")) or ()) > 1:
         print(as_text(front_listing(pareto_front(result, **keys), rows)))
-    else:
-        print(as_text(best_listing(best.best_cells(result, **keys), top, rows)))
+        return
+    measure, *options = (keys.pop(key.name, None) for key in best.KEYS)
+    with opened(result) as ds:
+        cells = select(ds, keys, [key.name for key in (*best.KEYS, TOP, ROWS)])
+        contest = best.Contest(find_measure(cells, measure), *options)
+        print(as_text(best_listing(contest, top, rows)))

@@ -9,7 +9,7 @@ import xarray as xr
 
 from geopool.analysis.cells import label
 from geopool.analysis.compare import KEYS, compare
-from geopool.analysis.listing import Listing, as_text, number
+from geopool.analysis.listing import Listing, as_text, left_out, number
 from geopool.cli.arguments import parse_words
 from geopool.cli.best import ROWS
 from geopool.cli.reading import read_words, usage_of
@@ -68,7 +68,7 @@ def _listing(found: xr.Dataset, most: int) -> Listing:
     level, count = f"{100 * about['level']:g}%", found.difference.size
     header = [*map(str, dims), about["first"], about["second"], "difference"]
     header += [f"{level} interval", "runs needed"] * random
-    notes = [f"... and {count - most:,} more"] * (count > most)
+    notes = left_out(count - most)
     notes += [f"All {count:,} intervals hold together at {level}."] * (random and count > 1)
     method = {
         "paired": f" ({about['runs']:,} paired runs)",

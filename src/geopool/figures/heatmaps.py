@@ -16,7 +16,6 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from geopool.analysis.best import caveat
 from geopool.analysis.cells import label
 from geopool.analysis.measures import Measure
 from geopool.errors import InputError
@@ -87,7 +86,7 @@ def draw(cells: xr.Dataset, measure: Measure, layout: Layout, colours: str) -> F
     if title:
         figure.suptitle(title, y=1 - 0.05 / height)
     if "best" in cells:
-        names = ["best", caveat(cells)][: 1 + bool((cells.tied & ~cells.best).any())]
+        names = ["best", cells.attrs["tied"]][: 1 + bool((cells.tied & ~cells.best).any())]
         marks = [_marks([], [], look) for look in (_STAR, _DOT)][: len(names)]
         size = min(7, 1.15 * layout.width + 0.5)
         figure.legend(marks, names, loc="lower center", ncols=2, fontsize=size, handletextpad=0.1)

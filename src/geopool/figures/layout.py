@@ -13,10 +13,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from geopool.analysis.cells import listing, setting
-from geopool.analysis.measures import Measure
+from geopool.analysis.measures import Measure, refuse_large
 from geopool.errors import InputError, unknown
 from geopool.figures.style import literal
 
+MAX_CELLS = 20_000_000
 MAX_PANELS = 48
 MAX_LINES = 24
 
@@ -77,6 +78,7 @@ class Layout:
 def arrange(measure: Measure, options: Mapping[str, Any], axes: bool = True) -> Layout:
     """A layout that follows the options that are set. A scatter plot has no dimension as `axes`."""
     data = measure.mean
+    refuse_large(measure, MAX_CELLS, "a figure")
     dims = [dim for dim in data.dims if data.sizes[dim] > 1]
     x, y, hue = named = [options[role] for role in ("x", "y", "hue")]
     for name in filter(None, named):

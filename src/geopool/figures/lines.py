@@ -11,7 +11,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from geopool.analysis import intervals
-from geopool.analysis.best import caveat
 from geopool.analysis.cells import label
 from geopool.analysis.measures import Measure
 from geopool.figures.layout import LOG_RATIO, Layout, add_key, is_numeric, label_edges, panel_grid
@@ -44,7 +43,7 @@ def draw(cells: xr.Dataset, measure: Measure, layout: Layout, level: float) -> F
     notes = [error_note("Bands" if ordered else "Bars", measure, level)]
     if "best" in cells:
         rings = (cells.tied & ~cells.best).any()
-        notes += ["Star: best.", f"Ring: {caveat(cells)}." * bool(rings)]
+        notes += ["Star: best.", f"Ring: {cells.attrs['tied']}." * bool(rings)]
     add_key(figure, layout, entries if layout.hue else {}, " ".join(filter(None, notes)))
     return figure
 
@@ -64,7 +63,7 @@ def series(panel: xr.Dataset, layout: Layout) -> Iterator[tuple[str, xr.Dataset,
 
 def error_bars(sem: xr.DataArray, measure: Measure, level: float) -> xr.DataArray:
     """Half the width of each mean's own interval."""
-    if measure.runs < 2 or measure.sem is None:
+    if not measure.has_errors:
         return xr.zeros_like(sem)
     spread = intervals.Spread(sem.values, np.array(measure.runs - 1), np.array(0))
     return sem.copy(data=intervals.margin(spread, (1 - level) / 2))
@@ -72,7 +71,7 @@ def error_bars(sem: xr.DataArray, measure: Measure, level: float) -> xr.DataArra
 
 def error_note(what: str, measure: Measure, level: float) -> str:
     """What the error bands or bars show."""
-    if measure.runs < 2 or measure.sem is None:
+    if not measure.has_errors:
         return ""
     return f"{what}: {100 * level:g}% interval of each mean of {measure.runs:,} runs."
 

@@ -9,7 +9,7 @@ from typing import Any
 import xarray as xr
 from matplotlib.figure import Figure
 
-from geopool.analysis.best import standings
+from geopool.analysis.best import Contest
 from geopool.analysis.cells import Result, opened, select
 from geopool.analysis.files import OVERWRITE, require_suffix
 from geopool.analysis.intervals import LEVEL
@@ -146,7 +146,7 @@ def _experiment_view(ds: xr.Dataset) -> dict[str, Any]:
 def _cells(measure: Measure, layout: Layout, options: Mapping[str, Any]) -> xr.Dataset:
     """What is drawn: `value`, with `sem` and the marks of the best cells where there are any."""
     cells = xr.Dataset({"value": measure.mean})
-    if measure.sem is not None:
+    if measure.sem is not None and not layout.y:
         cells["sem"] = measure.sem
     (better,) = read_better(options["better"], 1)
     groups = measure.groups(options["by"])
@@ -154,7 +154,7 @@ def _cells(measure: Measure, layout: Layout, options: Mapping[str, Any]) -> xr.D
     # Where each point along a line has a best cell of its own, stars would hide the lines.
     crowded = layout.x in groups and cells.sizes[layout.x] > lines.MOST_MARKED / 2
     if options["stars"] and (better or measure.better) and rivals and not crowded:
-        marks = standings(measure, options["by"], better, options["level"])
+        marks = Contest(measure, options["by"], better, options["level"]).standings()
         cells = cells.assign(best=marks["best"], tied=marks["tied"]).assign_attrs(marks.attrs)
     roles = (layout.x, layout.y, layout.hue)
     single = [dim for dim, size in cells.sizes.items() if size == 1 and dim not in roles]

@@ -13,7 +13,7 @@ from matplotlib.ticker import LogLocator, NullLocator
 from geopool.analysis.files import require_suffix, writing
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
-"""Okabe and Ito's palette for colour-blind readers, with grey for its yellow, which prints badly."""
+"""Okabe and Ito's palette for colour-blind readers, with grey for its faint yellow."""
 
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "<")
 """These tell the same lines apart in black and white."""
