@@ -1,5 +1,6 @@
 """Models: parameters and a seed in, named measures out."""
 
+import inspect
 from importlib import import_module
 
 from geopool.errors import InputError, unknown
@@ -13,7 +14,7 @@ BUILT_IN = ("community", "testimony", "agreement", "election", "bus")
 
 
 def find_model(given: object) -> Model:
-    """The model that a name, a `Model`, `file.py:name` or `module:name` stands for."""
+    """The model that a name, a `Model`, a function, `file.py:name` or `module:name` stands for."""
     if isinstance(given, str):
         if given in BUILT_IN:
             given = import_module(f"{__name__}.{given}").MODEL
@@ -21,6 +22,8 @@ def find_model(given: object) -> Model:
             given = load_object(given)
         else:
             raise unknown("model", given, [*BUILT_IN, "FILE.py:NAME"])
+    if inspect.isfunction(given):
+        given = import_module(f"{__name__}.simple").simple_model(given)
     if not isinstance(given, Model):
-        raise InputError(f"model must be one name or Model, not {given!r}")
+        raise InputError(f"model must be one name, function or Model, not {given!r}")
     return given
