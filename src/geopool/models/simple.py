@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.extend.core import Jaxpr, subjaxprs
 
 from geopool import runtime
 from geopool.errors import InputError, unknown
@@ -51,14 +52,17 @@ def simple_model(
 
     def build(job: Job) -> Kernel:
         with jax.enable_x64(True):
-            shapes, digest = _trace(name, function, every, job)
+            shapes, digest, size = _trace(name, function, every, job)
         described, labels = _describe(shapes, outputs or {}, coords or {}, job)
-        kernel = simple_kernel(function, job, described, labels, variant=digest)
-        size = sum(shape.size for shape in shapes.values())
-        if kernel.random:
-            # A random run usually draws much more than it returns.
-            return replace(kernel, lanes=1024, lane_bytes=1024 + 32 * size)
-        return replace(kernel, lane_bytes=1024 + 32 * size)
+        return simple_kernel(
+            function,
+            job,
+            described,
+            labels,
+            variant=digest,
+            lanes=4096 if "key" in arguments else Kernel.lanes,
+            lane_bytes=1024 + 32 * size,
+        )
 
     summary = (inspect.getdoc(function) or "a model of your own").splitlines()[0]
     return Model(name, summary, every, build)
@@ -169,9 +173,9 @@ def _key_for(model: str, argument: inspect.Parameter) -> Key:
     name, default = argument.name, argument.default
     if isinstance(default, bool):
         return Key(name, default, flag, "true or false")
-    if isinstance(default, int):
+    if isinstance(default, int) and argument.annotation not in (float, "float"):
         return Key(name, default, Number(whole=True), "a whole number")
-    if isinstance(default, float):
+    if isinstance(default, int | float):
         return Key(name, default, Number(), "a number", "number")
     if isinstance(default, str):
         return Key(name, default, text, "a word")
@@ -180,8 +184,11 @@ def _key_for(model: str, argument: inspect.Parameter) -> Key:
 
 def _trace(
     name: str, function: Function, keys: Iterable[Key], job: Job
-) -> tuple[dict[str, Any], str]:
-    """Each output's shape, and a digest of what the function computes. Nothing is compiled."""
+) -> tuple[dict[str, Any], str, int]:
+    """Each output's shape, a digest of what the function computes, and its largest array's size.
+
+    Nothing is compiled.
+    """
     values = {key.name: job.values[key.name] for key in keys}
     numbers = {n: _cast(x[0], job.dtype) for n, x in values.items() if isinstance(x, np.ndarray)}
     random = "key" in inspect.signature(function).parameters
@@ -196,12 +203,24 @@ def _trace(
         return {output: jnp.asarray(x) for output, x in results.items()}
 
     try:
-        lowered = jax.jit(one).lower(numbers, runtime.seed_words(0))
+        traced = jax.jit(one).trace(numbers, runtime.seed_words(0))
+        # For one platform, so that a login node and a GPU node get the same digest.
+        lowered = traced.lower(lowering_platforms=("cpu",))
     except Exception as error:
         cause = f"{type(error).__name__}: {error}".splitlines()[0]
         raise InputError(f"model {name!r} failed under JAX: {cause}") from error
     digest = hashlib.sha256(lowered.as_text().encode()).hexdigest()
-    return {output: lowered.out_info[output] for output in names}, digest
+    return (
+        {output: lowered.out_info[output] for output in names},
+        digest,
+        _largest(traced.jaxpr.jaxpr),
+    )
+
+
+def _largest(jaxpr: Jaxpr) -> int:
+    """The size of the largest array that a program makes, in any of its loops or calls."""
+    sizes = [getattr(x.aval, "size", 0) for equation in jaxpr.eqns for x in equation.outvars]
+    return max([*sizes, *map(_largest, subjaxprs(jaxpr))], default=0)
 
 
 def _describe(

@@ -20,8 +20,8 @@ MAX_UNCERTAIN = 22
 
 OUTPUTS = {
     "p_win": Output("chance of winning"),
-    "p_tie": Output("chance of exactly half the votes"),
-    "p_lose": Output("chance of neither a win nor a tie"),
+    "p_tie": Output("chance of a tie"),
+    "p_lose": Output("chance of losing"),
     "expected_votes": Output("expected votes"),
     "distribution": Output("chance of each total of votes", ("votes",)),
     "decisive": Output("chance that the win turns on a state", ("state",)),
@@ -66,13 +66,13 @@ def _election(
         count = counting.monte_carlo(key, votes, needed, lead, slope, contest.draws)
 
     totals = np.arange(votes.sum() + 1)
-    wins, ties = totals >= needed, 2 * totals == votes.sum()
-    win, tie, lose = (jnp.sum(count.distribution * x) for x in (wins, ties & ~wins, ~ties & ~wins))
+    wins, ties = totals >= needed, (2 * totals == votes.sum()) & (totals + 1 == needed)
+    win, tie, lose = (jnp.sum(count.distribution * x) for x in (wins, ties, ~ties & ~wins))
     whole = win + tie + lose
     distribution = count.distribution / whole
     return {
         "p_win": win / whole,
-        "p_tie": jnp.sum(distribution * ties),
+        "p_tie": tie / whole,
         "p_lose": lose / whole,
         "expected_votes": jnp.sum(distribution * totals),
         "distribution": distribution,

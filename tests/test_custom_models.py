@@ -1,0 +1,84 @@
+"""Users' own models, behind the same sweep."""
+
+from pathlib import Path
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import geopool
+from geopool import InputError
+from geopool.keys import Key, Number
+from geopool.models import Output
+from geopool.models.simple import simple_model
+
+LEARNER = f"{Path(__file__).parents[1]}/examples/own_model.py:learner"
+
+
+def test_a_random_model_from_a_file_has_runs_that_depend_on_the_seed_alone():
+    ds = geopool.sweep(model=LEARNER, bias=[0.5, 0.9], runs=2000)
+    expected = (20 * ds.bias * (1 - ds.bias) + (1 - 2 * ds.bias) ** 2) / 22**2
+    assert (abs(ds.squared_error_mean - expected) < 4 * ds.squared_error_sem).all()
+    fewer = geopool.sweep(model=LEARNER, bias=0.9, runs=5)
+    np.testing.assert_allclose(fewer.estimate, ds.estimate.sel(bias=0.9)[:5])
+    reseeded = geopool.sweep(model=LEARNER, bias=0.9, runs=5, seed=1)
+    assert not np.allclose(fewer.estimate, reseeded.estimate)
+
+
+def powers(base: float = 2, count=3, negate=False):
+    return {"power": (-1 if negate else 1) * base ** jnp.arange(count)}
+
+
+def test_choices_may_set_shapes_and_a_deterministic_model_has_no_runs():
+    ds = geopool.sweep(model=simple_model(powers), base=[0.5, 3], count=[2, 3], negate=True)
+    assert ds.power.dims == ("count", "base", "power_0")
+    np.testing.assert_allclose(ds.power.sel(base=3), [[-1, -3, np.nan], [-1, -3, -9]])
+
+
+def test_keys_and_outputs_can_be_described():
+    model = simple_model(
+        powers,
+        Key("base", 2, Number(0, 10), "the base", "number"),
+        outputs={"power": Output("powers of the base", ("exponent",), better="high")},
+        coords={"exponent": ["none", "one", "two"]},
+    )
+    power = geopool.sweep(model=model).power
+    assert power.sel(exponent="two") == 4
+    assert (power.long_name, power.better) == ("powers of the base", "high")
+    with pytest.raises(InputError, match="base must be a number at least 0 and at most 10"):
+        geopool.sweep(model=model, base=11)
+
+
+def test_numbers_share_one_compilation(compilations):
+    model = simple_model(lambda x=1.0: {"y": x**2})
+    geopool.sweep(model=model, x="1..50")
+    compilations.clear()
+    assert geopool.sweep(model=model, x="51..100").y[-1] == 10_000
+    assert not compilations
+
+
+def test_an_edited_model_does_not_reuse_or_replace_the_old_result(tmp_path):
+    path, out = tmp_path / "mine.py", tmp_path / "mine.nc"
+    text = "from geopool.models.simple import simple_model\n"
+    text += "mine = simple_model(lambda x=1.0: {'y': FACTOR * x})\nFACTOR = "
+    path.write_text(text + "2")
+    assert geopool.sweep(model=f"{path}:mine", out=out).y == 2
+    path.write_text(text + "3")
+    assert geopool.sweep(model=f"{path}:mine").y == 3
+    with pytest.raises(InputError, match="overwrite"):
+        geopool.sweep(model=f"{path}:mine", out=out)
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: {"y": x}, "needs a default for x"),
+        (lambda x=1.0: x, "must return a dict"),
+        (lambda x=1.0: {"y": 1 if x > 0 else 0}, "failed under JAX"),
+        (lambda x=1.0: {"x": x}, "that name is taken"),
+        (lambda seed=1.0: {"y": seed}, "name is taken: seed"),
+    ],
+)
+def test_a_faulty_model_is_explained(function, message):
+    with pytest.raises(InputError, match=message):
+        geopool.sweep(model=simple_model(function))
