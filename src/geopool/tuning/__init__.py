@@ -1,1 +1,1 @@
-"""Searches for the best value of a parameter."""
+"""Searches for the parameters at which a community does best."""

@@ -1,0 +1,150 @@
+"""A search's figure: the loss profile, the paths of the descents, and the optimum along a list."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, NullLocator
+
+from geopool.analysis.cells import label
+from geopool.figures.style import COLOURS, MARKERS, WIDTH, literal, style
+
+
+class _Line(NamedTuple):
+    """One cell, or one row of cells, and how it is drawn."""
+
+    cells: xr.Dataset
+    label: str
+    colour: str
+    marker: str
+
+
+def draw(ds: xr.Dataset) -> Figure:
+    """A row of panels for each tuned parameter, and one more if there is a list."""
+    names, objective = ds.attrs["parameters"].split(), ds.attrs["objective"]
+    axes = [str(dim) for dim in ds.converged.dims if ds.sizes[dim] > 1]
+    ds = ds.isel({dim: 0 for dim in ds.converged.dims if dim not in axes}).load()
+    lines = list(_lines(ds, axes))
+    with style():
+        rows = len(names) + bool(axes)
+        figure = Figure(figsize=(WIDTH, 2.5 * rows + 0.4), layout="constrained")
+        panels = figure.subfigures(rows, 1, squeeze=False)[:, 0]
+        for name, panel in zip(names, panels, strict=False):
+            left, right = panel.subplots(1, 2)
+            _profiles(left, lines, name, objective)
+            _paths(right, lines, name)
+        if axes:
+            handles = panels[0].axes[0].get_legend_handles_labels()
+            shown = f" ({len(lines)} of {ds.converged.size})" * (len(lines) < ds.converged.size)
+            title = literal(", ".join(axes)) + shown
+            figure.legend(*handles, title=title, loc="outside right upper")
+            _curves(panels[-1].subplots(1, len(names) + 1), ds, axes)
+    return figure
+
+
+def _lines(ds: xr.Dataset, dims: list[str]) -> Iterator[_Line]:
+    """Each combination of these dimensions, or as many as have colours, evenly spread."""
+    shape = [*(ds.sizes[dim] for dim in dims), 1]
+    count = int(np.prod(shape))
+    chosen = np.linspace(0, count - 1, min(count, len(COLOURS))).round().astype(int)
+    for flat, colour, marker in zip(chosen, COLOURS, MARKERS, strict=False):
+        cells = ds.isel(dict(zip(dims, np.unravel_index(flat, shape), strict=False)))
+        words = ", ".join(label(cells[dim].values[()]) for dim in dims)
+        yield _Line(cells, literal(words), colour, marker)
+
+
+def _profiles(ax: Axes, lines: list[_Line], name: str, objective: str) -> None:
+    for cell, words, colour, marker in lines:
+        x, y, sem, tied = (
+            cell[f"profile_{name}{part}"].values for part in ("", "_loss", "_loss_sem", "_tied")
+        )
+        y = np.where(np.isfinite(y), y, np.nan)
+        ax.fill_between(x, y - sem, y + sem, color=colour, alpha=0.15, linewidth=0)
+        ax.plot(x, y, color=colour, linewidth=0.9)
+        ax.plot(x, np.where(tied == 1, y, np.nan), color=colour, linewidth=2.6)
+        best = float(cell[f"{name}_opt"]), float(_at_best(cell, objective))
+        ax.plot(*best, marker, color=colour, markersize=6, mec="white", mew=0.6, label=words)
+    _rescale(ax, "x", np.array([line.cells[f"profile_{name}"] for line in lines]))
+    losses = np.array([line.cells[f"profile_{name}_loss"] for line in lines])
+    losses = losses[np.isfinite(losses)]
+    if losses.size and losses.min() >= 0 and losses.max() > 20 * losses.min():
+        ax.set_yscale("symlog", linthresh=1)
+        ax.set_ylim(bottom=0.8 * losses.min() - 0.05)
+    title = "Loss on fresh flips (thick: tied with the best)"
+    ax.set(title=title, xlabel=literal(name), ylabel=literal(objective))
+
+
+def _paths(ax: Axes, lines: list[_Line], name: str) -> None:
+    for cell, _, colour, marker in lines:
+        winner = cell.path_loss.min("step").argmin("descent")
+        for descent, path in enumerate(cell[f"path_{name}"].values):
+            look = "-" if descent == winner else ":"
+            ax.plot(path, look, color=colour, marker=marker, markersize=2.5, linewidth=0.9)
+    # The starts set the scale, so that a short path looks short.
+    starts = np.array([line.cells[f"start_{name}"] for line in lines])
+    ax.update_datalim([(0, np.nanmin(starts)), (0, np.nanmax(starts))])
+    _rescale(ax, "y", starts)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(title="Descents (solid: the best)", xlabel="step", ylabel=literal(name))
+
+
+def _curves(panels: list[Axes], ds: xr.Dataset, axes: list[str]) -> None:
+    """The optima and their loss along one list: that of group sizes, if there is one."""
+    along = max(axes, key=lambda dim: (dim == "agents", ds[dim].dtype.kind in "if", ds.sizes[dim]))
+    others = [dim for dim in axes if dim != along]
+    names, objective = ds.attrs["parameters"].split(), ds.attrs["objective"]
+    numeric = ds[along].dtype.kind in "if"
+    ds = ds.sortby(along) if numeric else ds
+    x = ds[along].values if numeric else [literal(label(value)) for value in ds[along].values]
+    for row, words, colour, marker in _lines(ds, others):
+        look = {"color": colour if others else "0.2", "marker": marker, "label": words}
+        look["linestyle"] = "-" if numeric else "none"
+        for ax, name in zip(panels, names, strict=False):
+            best = row[f"{name}_opt"].values
+            ax.errorbar(
+                x, best, abs(row[[f"{name}_low", f"{name}_high"]].to_array() - best), **look
+            )
+        panels[-1].errorbar(x, _at_best(row, objective), _at_best(row, objective, "_sem"), **look)
+
+    for ax, name in zip(panels, names, strict=False):
+        _rescale(
+            ax, "y", ds[[f"{name}_{part}" for part in ("low", "opt", "high")]].to_array().values
+        )
+        ax.set(title=literal(f"Best {name}, with its range"), ylabel=literal(name))
+    panels[-1].set(title="Loss at the best", ylabel=literal(objective))
+    panels[-1].set_ylim(bottom=min(0, panels[-1].get_ylim()[0]))
+    for ax in panels:
+        ax.set_xlabel(literal(along))
+        if numeric:
+            _rescale(ax, "x", ds[along].values)
+        if along == "agents" and len(x) <= 10:
+            ax.set_xticks(x, map(str, x))
+            ax.xaxis.set_minor_locator(NullLocator())
+    if others:
+        panels[-1].legend(title=literal(", ".join(others)))
+
+
+def _at_best(cells: xr.Dataset, objective: str, part: str = "") -> xr.DataArray:
+    return cells[("gap" if objective == "gap" else f"{objective}_opt") + part]
+
+
+def _rescale(ax: Axes, which: str, values: np.ndarray) -> None:
+    """A logarithmic axis for values that span decades, with a place for 0 if that is among them."""
+    values = values[np.isfinite(values)]
+    positive = values[values > 0]
+    if not positive.size or values.min() < 0 or positive.max() < 50 * positive.min():
+        return
+    if np.median(np.unique(positive)) > positive.max() / 4:  # Evenly spread, as epsilon is.
+        return
+    set_scale, axis = (ax.set_xscale, ax.xaxis) if which == "x" else (ax.set_yscale, ax.yaxis)
+    if values.min() > 0:
+        set_scale("log")
+        return
+    least = 10 ** np.floor(np.log10(positive.min()) + 1e-9)
+    set_scale("symlog", linthresh=least)
+    decades = 10 ** np.arange(np.log10(least), np.log10(positive.max()) + 0.01)
+    axis.set_ticks([0, *decades[:: -(-len(decades) // 5)]])
+    ax.set(**{f"{which}lim": (-0.4 * least, 2 * positive.max())})

@@ -1,0 +1,79 @@
+"""The loss along one parameter on fresh flips, and what it says of the best value's uncertainty."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from geopool.analysis.intervals import margin, paired
+from geopool.tuning.landscape import Landscape
+from geopool.tuning.spans import ZERO
+
+TAIL = 0.05
+"""The chance, over all comparisons, of telling the truly best value from the best."""
+
+PIECES = 8
+"""The range is found to within this part of itself."""
+
+RESAMPLES = 4000
+
+
+class Profile(NamedTuple):
+    """The loss at rising values of one parameter, with any others at their best."""
+
+    values: np.ndarray
+    losses: np.ndarray
+    """By value and replicate."""
+    tied: np.ndarray
+    """Whether each value cannot be told from the best."""
+    low: float
+    high: float
+    """The nearest values outside all the ties, or else the bounds."""
+
+
+def trace_profile(landscape: Landscape, best: np.ndarray, axis: int) -> Profile:
+    """Evaluate the starts and the best position, and then fill in those that tie."""
+    problem = landscape.problem
+    span = problem.spans[axis]
+    known: dict[float, np.ndarray] = {}
+    new = np.union1d(span.grid, best[axis])
+    while len(new):
+        candidates = np.where(np.arange(len(best)) == axis, new[:, None], best[None])
+        found = landscape.measure(candidates, fresh=True)[problem.values["objective"]][:, 0]
+        known.update(zip(new, found, strict=True))
+        line = np.array(sorted(known))
+        losses = np.array([known[position] for position in line])
+        tied = ties(losses, span.starts)
+        inside = np.flatnonzero(tied | (line == best[axis]))
+        around = line[max(inside[0] - 1, 0) : inside[-1] + 2]
+        ends = span.value(around[[0, -1]])
+        around = around[around != ZERO]
+        finest = max((line[inside[-1]] - line[inside[0]]) / PIECES, problem.shortest)
+        gaps = np.diff(around)
+        new = (around[:-1] + gaps / 2)[gaps > finest]
+    return Profile(span.value(line), losses, tied, *ends)
+
+
+def ties(losses: np.ndarray, comparisons: int) -> np.ndarray:
+    """Which rows are not above the lowest, by paired t tests with Bonferroni's correction."""
+    with np.errstate(invalid="ignore"):
+        excess = losses - losses[losses.mean(axis=1).argmin()]
+        return np.asarray(excess.mean(axis=1) <= margin(paired(excess), TAIL / comparisons))
+
+
+def standard_error(replicates: np.ndarray) -> np.ndarray:
+    """The standard error of the mean along the last axis."""
+    return paired(replicates).sem
+
+
+def spread_of_best(profile: Profile) -> float:
+    """The standard error of the best value: how it moves when the mean losses are drawn again."""
+    finite = np.isfinite(profile.losses).all(axis=1)
+    if finite.sum() < 2:
+        return np.nan
+    losses = profile.losses[finite]
+    covariance = np.cov(losses) / losses.shape[1]
+    draws = np.random.default_rng(0).multivariate_normal(
+        losses.mean(axis=1), covariance, RESAMPLES, check_valid="ignore", method="eigh"
+    )
+    best = profile.values[finite][draws.argmin(axis=1)]
+    return float((best - best[0]).std())
