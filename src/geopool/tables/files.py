@@ -1,0 +1,126 @@
+"""The cells of a text file or a workbook, with no meaning given to them yet."""
+
+import csv
+import io
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from datetime import datetime
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+from zipfile import BadZipFile
+
+import numpy as np
+
+from geopool.errors import InputError
+from geopool.tables.numerals import has_number
+
+_SAMPLE = 100
+"""The number of lines that decide the separator."""
+
+
+class Cells(NamedTuple):
+    """Rows of any widths, laid end to end."""
+
+    text: np.ndarray
+    """Every cell, with no spaces around it."""
+    bounds: np.ndarray
+    """Where each row starts in `text`, and where the last one ends."""
+    separator: str
+    """Empty for a workbook."""
+
+    def row(self, index: int) -> list[str]:
+        """One row's cells."""
+        return self.text[self.bounds[index] : self.bounds[index + 1]].tolist()
+
+
+def read_cells(path: Path) -> Cells:
+    """Every cell of a file."""
+    try:
+        return _workbook(path) if path.suffix.lower() in (".xlsx", ".xlsm") else _delimited(path)
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text: save it as CSV UTF-8, or as xlsx") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+
+
+def _gather(path: Path, rows: Iterable[list[str]], separator: str) -> Cells:
+    text: list[str] = []
+    bounds = [0]
+    try:
+        for row in rows:
+            text += row
+            bounds.append(len(text))
+    except csv.Error as error:
+        where = f"{path}, row {len(bounds)}"
+        raise InputError(f"{where}: check its quotation marks ({error})") from None
+    return Cells(np.fromiter(map(str.strip, text), object, len(text)), np.array(bounds), separator)
+
+
+def _delimited(path: Path) -> Cells:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        head = list(islice(file, _SAMPLE))
+        separator = _separator("".join(head)[: csv.field_size_limit()])
+        return _gather(path, _split(chain(head, file), separator, strict=True), separator)
+
+
+def _split(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _separator(sample: str) -> str:
+    """The separator that gives most rows one width. `csv.Sniffer` splits at decimal commas."""
+
+    def agreement(separator: str) -> int:
+        rows = _split(io.StringIO(sample, newline=""), separator)
+        return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+
+    # On a tie the commas are decimal commas, and spaces only ever separate bare numbers.
+    best = max("\t;,", key=agreement)
+    if agreement(best):
+        return best
+    return "," if re.search(r"[^\d\s.eE+-]", sample) else " "
+
+
+def _workbook(path: Path) -> Cells:
+    """The first visible sheet that holds a table: two rows, or two cells, with a number."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # About styles, which are not read.
+            for name, rows in _sheets(path, data_only=True):
+                text = [[_text(cell.value) for cell in row] for row in rows]
+                if has_number(chain(*text)) and sum(map(bool, chain(*text))) > 1:
+                    _show_uncomputed(path, name, rows, text)
+                    return _gather(path, text, "")
+    except (BadZipFile, KeyError, SyntaxError, TypeError, ValueError) as error:
+        raise InputError(f"cannot read {path} as an xlsx workbook: {error}") from None
+    raise InputError(f"{path} has no sheet with a table of numbers")
+
+
+def _sheets(path: Path, data_only: bool) -> Iterator[tuple[str, list[Any]]]:
+    import openpyxl  # noqa: PLC0415
+
+    with closing(openpyxl.load_workbook(path, read_only=True, data_only=data_only)) as book:
+        for sheet in book.worksheets:
+            if sheet.sheet_state == "visible":
+                sheet.reset_dimensions()  # Some writers record the wrong size.
+                yield sheet.title, list(sheet.iter_rows())
+
+
+def _show_uncomputed(path: Path, name: str, rows: list[Any], text: list[list[str]]) -> None:
+    """Put in the text of each formula that was saved with no value, so that it is no blank."""
+    stored = (cell for cell in chain(*rows) if hasattr(cell, "row"))
+    blanks = [cell for cell in stored if cell.value is None and cell.data_type == "n"]
+    if blanks:
+        formulas = next(rows for title, rows in _sheets(path, data_only=False) if title == name)
+        for cell in blanks:
+            row, column = cell.row - 1, cell.column - 1
+            text[row][column] = _text(formulas[row][column].value)
+
+
+def _text(value: object) -> str:
+    if isinstance(value, datetime):
+        return str(value).removesuffix(" 00:00:00")
+    return "" if value is None else str(value)

@@ -1,0 +1,44 @@
+"""Numbers as people and spreadsheets write them."""
+
+import math
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+
+MISSING = frozenset(["", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null"])
+"""What a cell with no value may hold, in any letter case."""
+
+NUMERAL = re.compile(
+    r"([-+−]?(?:\d+(?:[.,]\d*)?|[.,]\d+))(?:[eE]([-+]?\d{1,4}))?\s*(?:(%)|/\s*(\d+))?"
+)
+
+_GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}([.,])\d{3}")
+"""A number whose mark may be a decimal one, or may set off the thousands."""
+
+
+def has_number(cells: Iterable[str]) -> bool:
+    """Whether any of these cells is a number."""
+    return any(map(NUMERAL.fullmatch, cells))
+
+
+def has_decimal_comma(cells: Iterable[str]) -> bool:
+    """Whether any of these cells is a number whose comma can only be a decimal one."""
+    return has_number(cell for cell in cells if "," in cell and not _GROUPED.fullmatch(cell))
+
+
+def read_number(cell: str, decimal_comma: bool) -> float:
+    """A decimal, a percentage or a fraction as the nearest float, or NaN for no value."""
+    if cell.lower() in MISSING:
+        return math.nan
+    if (grouped := _GROUPED.fullmatch(cell)) and grouped[1] == ("." if decimal_comma else ","):
+        whole, decimal = cell.replace(grouped[1], ""), cell.translate(str.maketrans(".,", ",."))
+        raise ValueError(f"is ambiguous: write {whole} or {decimal}")
+    if parts := NUMERAL.fullmatch(cell):
+        digits, exponent, percent, denominator = parts.groups()
+        # A percentage moves the exponent, because 0.7 / 100 is not the float 0.007.
+        power = int(exponent or 0) - (2 if percent else 0)
+        value = float(f"{digits.replace(',', '.').replace('−', '-')}e{power}")
+        with suppress(ZeroDivisionError):
+            if math.isfinite(value := value / float(denominator or 1)):
+                return value
+    raise ValueError("is not a number: write it like 0.25, 25% or 1/4")

@@ -1,0 +1,84 @@
+"""A table of named columns, whose errors name the row and column of the file."""
+
+import unicodedata
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from geopool.errors import InputError, unknown
+from geopool.tables.numerals import read_number
+
+
+class Table:
+    """Named columns of cells. Names match in any letter case, and `_` matches a space."""
+
+    def __init__(
+        self,
+        source: str,
+        columns: Sequence[str],
+        cells: np.ndarray,
+        rows: np.ndarray,
+        first_column: int = 1,
+        decimal_comma: bool = False,
+    ) -> None:
+        self.source = source
+        self.columns = tuple(columns)
+        self.cells = cells
+        """The text of each row and column, with no spaces around it."""
+        self.rows = rows
+        """Each row's number in the file."""
+        self._first_column = first_column
+        self._decimal_comma = decimal_comma
+        self._places = {name_key(name): place for place, name in enumerate(columns)}
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def has(self, name: str) -> bool:
+        """Whether there is a column of this name."""
+        return name_key(name) in self._places
+
+    def place(self, name: str) -> int:
+        """A column's position in `columns`."""
+        if not self.has(name):
+            raise InputError(f"{self.source}: {unknown('column', name, self.columns)}")
+        return self._places[name_key(name)]
+
+    def text(self, name: str) -> np.ndarray:
+        """A column as an array of strings."""
+        return self.cells[:, self.place(name)]
+
+    def numbers(self, name: str) -> np.ndarray:
+        """A column as floats, with NaN where a cell has no value."""
+        return self.block([self.place(name)])[:, 0]
+
+    def block(self, places: Sequence[int]) -> np.ndarray:
+        """The columns at these positions as floats, with NaN where a cell has no value."""
+        cells = self.cells[:, places]
+        # Python reads plain decimals quickly, but it also takes 1_0 and inf for numbers.
+        if not self._decimal_comma and "_" not in "".join(cells.flat):
+            with suppress(ValueError):
+                values = np.where(cells == "", "nan", cells).astype(float)
+                if not np.isinf(values).any():
+                    return values
+        known = {}
+        for cell in dict.fromkeys(cells.flat):
+            try:
+                known[cell] = read_number(cell, self._decimal_comma)
+            except ValueError as error:
+                row, column = np.argwhere(cells == cell)[0]
+                raise self.error(row, places[column], f"{cell[:40]!r} {error}") from None
+        return np.fromiter(map(known.get, cells.flat), float, cells.size).reshape(cells.shape)
+
+    def error(self, index: int, column: str | int, problem: str) -> InputError:
+        """The error for the cell in the table's `index`th row, naming its place in the file."""
+        place = self.place(column) if isinstance(column, str) else column
+        name = f" ({self.columns[place]})" if self.columns[place] else ""
+        where = f"row {self.rows[index]}, column {place + self._first_column}{name}"
+        return InputError(f"{self.source}, {where}: {problem}")
+
+
+def name_key(name: str) -> str:
+    """What two spellings of one name have in common."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split())
