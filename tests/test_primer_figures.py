@@ -18,9 +18,10 @@ def drawn(tmp_path, **keys):
 
 
 def test_the_reports_part_doubters_and_unite_believers(tmp_path):
-    _, figure = drawn(tmp_path, experiment="testimony")
+    ds, figure = drawn(tmp_path, experiment="testimony")
     widening = figure.axes[1].collections[0].get_array()
-    assert widening[0, 1] == pytest.approx(1e6, rel=1e-3)
+    unreliable = ds.unreliable.sel(unreliable=1e-6, method="nearest").item()
+    assert widening[0, 1] == pytest.approx(1 / unreliable, rel=1e-3)
     assert widening[-1, -2] < 1e-5
 
 
