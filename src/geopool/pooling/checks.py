@@ -48,5 +48,6 @@ def amounts(name: str, given: Any) -> Any:
 
 def possible(p: Any, problem: str) -> Any:
     """The distributions that a rule gave, unless it left one of them empty."""
+    require(p.sum(-1), np.isfinite, "the rule gave NaN{where}")
     require(p.sum(-1), lambda total: total > 0, problem)
     return p

@@ -10,7 +10,7 @@ from jax import Array
 
 from geopool import rules
 from geopool.pooling.arrays import is_traced
-from geopool.rules.logspace import log, weighted_product
+from geopool.rules.logspace import each, log, normalise, weighted_product
 from geopool.runtime import find_devices, jit, running_on
 
 
@@ -23,10 +23,17 @@ def compute(kernel: Callable[..., Any], *arguments: Any, static: int = 0) -> Any
         return jax.tree.map(np.array, jit(kernel, "cpu", static)(*arguments))
 
 
+def normalised(log_mass: Array) -> Array:
+    """Log probabilities along the leading axis. An empty mass stays empty, and a NaN stays NaN."""
+    credence, empty = normalise(log_mass)
+    broken = (jnp.isnan(log_mass) | (log_mass == jnp.inf)).any(axis=0)
+    return jnp.where(each(broken), jnp.nan, jnp.where(each(empty), -jnp.inf, credence.log_p))
+
+
 def pooled_logs(rule: rules.Rule, log_p: Array, weights: Array, parameters: dict) -> Array:
     """The pool of log masses [source, ..., hypothesis], under weights [source, ...]."""
-    log_pool = rule(log_p=jnp.moveaxis(log_p, -1, 1), weights=weights, **parameters)
-    return _last(jnp.exp(log_pool))
+    log_mass = rule.function(log_p=jnp.moveaxis(log_p, -1, 1), weights=weights, **parameters)
+    return _last(jnp.exp(normalised(log_mass)))
 
 
 def pooled(rule: rules.Rule, p: Array, weights: Array, parameters: dict) -> Array:

@@ -3,13 +3,14 @@
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from geopool.errors import InputError, unknown
 from geopool.pooling.arrays import labelled, match
 from geopool.pooling.checks import amounts, require
 from geopool.rules import Rule, rule
-from geopool.rules.custom import find_rule
+from geopool.rules.custom import checked, find_rule
 
 
 def no_overlap(name: str) -> str:
@@ -25,6 +26,7 @@ def find_pool(given: Any) -> Rule:
     pool = find_rule(rule.pool, given)
     if not {"log_p", "weights"} <= pool.arguments.keys():
         raise InputError(f"the pool {pool.name!r} must take the arguments log_p and weights")
+    checked(pool, 2, np.float32)
     return pool
 
 

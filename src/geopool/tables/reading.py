@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geopool.errors import InputError
 from geopool.tables.files import read_cells
 from geopool.tables.layout import find_table
 from geopool.tables.table import Table
@@ -21,14 +20,7 @@ class Matrix(NamedTuple):
 
 def read_table(path: str | PathLike[str]) -> Table:
     """Read a table that has a header."""
-    table = _read(path, headed=True)
-    for place, name in enumerate(table.columns):
-        if name and table.place(name) != place:
-            raise InputError(f"{path} has two columns named {name!r}: rename or remove one")
-        if not name and place:
-            for index in np.flatnonzero(table.cells[:, place] != "")[:1]:
-                raise table.error(index, place, "the header has no name for this column")
-    return table
+    return _read(path, headed=True).with_checked_names()
 
 
 def read_matrix(path: str | PathLike[str], labelled: bool = False) -> Matrix:

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +32,29 @@ class Table:
         self._first_column = first_column
         self._decimal_comma = decimal_comma
         self._places = {name_key(name): place for place, name in enumerate(columns)}
+
+    @classmethod
+    def from_columns(cls, source: str, given: Any) -> "Table":
+        """The table of a dict or a DataFrame of columns, in which None is a blank."""
+        names, columns = [], []
+        for name, values in given.items():
+            names.append(str(name))
+            columns.append(np.asarray(values, object))
+        if len({x.shape for x in columns}) != 1 or columns[0].ndim != 1 or not len(columns[0]):
+            raise InputError(f"the columns of {source} must be lists of one length")
+        cells = [["" if cell is None else str(cell).strip() for cell in x] for x in columns]
+        rows = np.arange(1, len(cells[0]) + 1)
+        return cls(source, names, np.array(cells, object).T, rows).with_checked_names()
+
+    def with_checked_names(self) -> "Table":
+        """This table, once every column that holds anything has a name of its own."""
+        for place, name in enumerate(self.columns):
+            if name and self.place(name) != place:
+                raise InputError(f"{self.source} has two columns named {name!r}: rename one")
+            if not name and place:
+                for index in np.flatnonzero(self.cells[:, place] != "")[:1]:
+                    raise self.error(index, place, "the header has no name for this column")
+        return self
 
     def __len__(self) -> int:
         return len(self.rows)

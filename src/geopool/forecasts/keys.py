@@ -1,0 +1,80 @@
+"""The keys of `geopool pool`, which `geopool.forecasts.pool` takes too."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from geopool.errors import InputError, unknown
+from geopool.keys import Key, Number, flag, list_of, one_of, text
+from geopool.pooling.sources import find_pool
+from geopool.rules import Rule
+
+FITTED = ("alpha", "weights")
+
+
+def _pools(given: Any) -> tuple[Rule, ...]:
+    pools = list_of(find_pool)(given)
+    if not pools or len({pool.name for pool in pools}) < len(pools):
+        raise ValueError("must list one or more pools, each once")
+    return pools
+
+
+def _names(given: Any) -> tuple[str, ...]:
+    return list_of(text)(list(given) if np.ndim(given) else given)
+
+
+def _weights(given: Any) -> dict[str, float] | tuple[float, ...]:
+    if hasattr(given, "items"):
+        return {str(name): Number(0)(weight) for name, weight in given.items()}
+    return list_of(Number(0))(list(given) if np.ndim(given) else given)
+
+
+def _fit(given: Any) -> bool | tuple[str, ...]:
+    if str(given).lower() in ("true", "false"):
+        return flag(given)
+    return list_of(one_of(*FITTED))(given)
+
+
+READING = (
+    Key("forecasters", None, _names, "the forecasters to pool; all of them if unset"),
+    Key("ignore", None, _names, "columns or forecasters to leave out"),
+    Key("percent", False, flag, "whether numbers with no percent sign run from 0 to 100"),
+)
+
+POOLING = (
+    Key("pool", None, _pools, "pools, or FILE.py:FUNCTION; [linear,geometric] if unset"),
+    Key("alpha", None, Number(0, above=True), "the multiplicative pool's exponent; 1 if unset"),
+    Key("weights", None, _weights, "a weight for each forecaster, in the order of forecasters"),
+    Key("clip", 0, Number(0, 0.49), "move every probability at least this far from 0 and 1"),
+    Key("fit", False, _fit, "what to fit to the outcomes: alpha, weights, or true for both"),
+    Key("score", "brier", one_of("brier", "log"), "brier or log: what to rank by, and to fit"),
+    Key("folds", 5, Number(2, 1000, whole=True), "the folds of a fit's cross-validation"),
+    Key("shrink", 0.1, Number(0), "how strongly a fit holds to its starting point"),
+    Key("seed", 0, Number(0, 2**63, whole=True), "the seed that deals the questions into folds"),
+)
+
+
+def read_keys(keys: Iterable[Key], given: Mapping[str, Any]) -> dict[str, Any]:
+    """A value for each of these keys. Any other key that was given is an error."""
+    known = {key.name: key for key in keys}
+    for name in given:
+        if name not in known:
+            raise unknown("key", name, known)
+    return {name: key.read(given.get(name)) for name, key in known.items()}
+
+
+def pooling_settings(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The values of the `POOLING` keys, with the pools and what to fit spelled out."""
+    settings = read_keys(POOLING, given)
+    fit = settings["fit"]
+    wants_alpha = settings["alpha"] is not None or (isinstance(fit, tuple) and "alpha" in fit)
+    usual = ["linear", "geometric", *["multiplicative"] * (wants_alpha or fit is True)]
+    pools = settings["pool"] or _pools(usual)
+    if wants_alpha and not any("alpha" in pool.parameters for pool in pools):
+        raise InputError("alpha belongs to the multiplicative pool: add that to pool")
+    for pool in pools:
+        for name, default in pool.parameters.items():
+            if default is None and settings.get(name) is None:
+                raise InputError(f"the pool {pool.name!r} needs a default for {name}")
+    return settings | {"pool": pools, "fit": FITTED if fit is True else fit or ()}
