@@ -6,4 +6,4 @@ network: [complete, ring, small_world, random, star]
 update: [bayes, expl]
 c: 0.5
 epsilon: 0..2:0.25
-runs: 110
+runs: 220

@@ -5,4 +5,4 @@ bias: even
 update: scaled
 scale: 1..128:x2
 epsilon: [0, 0.5, 1, 1.5, 2]
-runs: 110
+runs: 330

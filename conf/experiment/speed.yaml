@@ -6,4 +6,4 @@ update: [expl, expl_douven, good, popper]
 c: 0..1:0.1
 epsilon: [0.5, 1, 2]
 measures: [brier, speed]
-runs: 110
+runs: 330

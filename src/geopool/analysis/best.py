@@ -163,6 +163,7 @@ class Contest:
             else:
                 margin = np.full_like(scores, 0 if self.measure.method == "exact" else np.nan)
         rounding = self.measure.rounding * np.abs(np.nan_to_num(lead, posinf=0, neginf=0))
+        behind[behind <= rounding] = 0
         tied = np.isfinite(behind) & ~(behind > margin + rounding)
         return Standing(behind, np.where(best, 0, margin), best & tied, tied)
 

@@ -1,6 +1,7 @@
 """Choosing cells of a result, and reading them a block at a time."""
 
 import itertools
+import json
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -91,6 +92,11 @@ def listing(labels: np.ndarray, most: int = 24) -> str:
 def setting(cell: xr.Dataset | xr.DataArray, names: Sequence[Hashable]) -> str:
     """The named coordinates of one cell, as `key=value` words."""
     return " ".join(f"{name}={label(cell[name].values)}" for name in names)
+
+
+def replayed(ds: xr.Dataset) -> str:
+    """The cell and run that a replay holds, as `key=value` words."""
+    return " ".join(f"{name}={label(x)}" for name, x in json.loads(ds.attrs["cell"]).items())
 
 
 def blocks(sizes: Mapping[Hashable, int], each: int = 1) -> Iterator[dict[Hashable, slice]]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from geopool.errors import InputError
 from geopool.keys import Key, flag
-from geopool.results import replacing
+from geopool.results import check_writable, occupied, replacing
 
 OVERWRITE = Key("overwrite", False, flag, "replace a different file at out", "setting")
 
@@ -24,10 +24,8 @@ def require_suffix(path: str | Path, suffixes: Collection[str]) -> str:
 def writing(path: str | Path, overwrite: bool) -> Iterator[Path]:
     """A path to write to. Once whole it becomes `path`, unless a different file is there."""
     path = Path(path).expanduser()
-    try:
-        with replacing(path) as beside:
-            yield beside
-            if not overwrite and path.exists() and not filecmp.cmp(beside, path, shallow=False):
-                raise InputError(f"{path} holds something else: set overwrite=true, or another out")
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror or error}") from None
+    check_writable(path)
+    with replacing(path) as beside:
+        yield beside
+        if not overwrite and path.exists() and not filecmp.cmp(beside, path, shallow=False):
+            raise occupied(path, "a different file")

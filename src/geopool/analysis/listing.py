@@ -103,7 +103,7 @@ def _shortlists(contest: Contest, top: int, groups: int) -> list[tuple[list[Any]
     for start, standing in contest.scan():
         rows = zip(range(start // contest.rivals, groups), *standing, strict=False)
         for row, (group, behind, margin, best, tied) in enumerate(rows):
-            ranks = np.nan_to_num(behind, nan=np.inf, posinf=np.inf)
+            ranks = np.where(best, -1, np.nan_to_num(behind, nan=np.inf, posinf=np.inf))
             count = min(top, len(ranks))
             near = np.flatnonzero(ranks <= np.partition(ranks, count - 1)[count - 1])
             near = near[np.argsort(ranks[near], kind="stable")[:count]]

@@ -131,8 +131,9 @@ def measure_names(ds: xr.Dataset) -> list[str]:
 
 def find_measures(ds: xr.Dataset, given: Any, counts: Sequence[int] = ()) -> list[Measure]:
     """The measures that a user named, or the result's first. `counts` says how many will do."""
-    known = measure_names(ds)
-    if "run" in ds.coords and "run" not in ds.dims:
+    if not (known := measure_names(ds)):
+        raise InputError("that result has none of its measures left")
+    if "run" in ds.coords and "run" not in ds.dims and f"{known[0]}_mean" in ds:
         raise InputError("one run has no mean: choose a list or range of runs, or replay that run")
     names = [
         name if name in known else name.removesuffix("_mean")

@@ -9,6 +9,7 @@ from geopool.analysis.measures import MEASURE, find_measure
 from geopool.analysis.pareto import pareto_front
 from geopool.cli.reading import SLICES, read_words, usage_of
 from geopool.keys import Key, Number
+from geopool.tuning.listing import search_listing
 
 TOP = Key("top", 5, Number(1, whole=True), "the cells to list for each group", "setting")
 ROWS = Key("rows", 100, Number(1, whole=True), "the most rows to print", "setting")
@@ -33,5 +34,8 @@ def run(words: Sequence[str]) -> None:
     measure, *options = (keys.pop(key.name, None) for key in best.KEYS)
     with opened(result) as ds:
         cells = select(ds, keys, [key.name for key in (*best.KEYS, TOP, ROWS)])
-        contest = best.Contest(find_measure(cells, measure), *options)
-        print(as_text(best_listing(contest, top, rows)))
+        if ds.attrs["geopool_kind"] == "tune" and measure is None:
+            print(as_text(search_listing(cells, rows)))
+        else:
+            contest = best.Contest(find_measure(cells, measure), *options)
+            print(as_text(best_listing(contest, top, rows)))

@@ -38,9 +38,8 @@ def destination(result: str, keys: dict[str, Any], suffix: str, tag: str = "") -
     if (out := out_key("").read(keys.pop("out", None))) is not None:
         return Path(out)
     pairs = [f"{name}={value}" for name, value in keys.items() if name != "overwrite"]
-    words = "".join(
-        "-" + re.sub(r"[^\w.=+-]+", "_", pair).replace("=_", "=").strip("_") for pair in pairs
-    )
+    plain = (re.sub(r"[^\w.=+-]+", "_", re.sub(r"[\[\]']", "", pair)) for pair in pairs)
+    words = "".join(f"-{word}" for word in plain)
     if len(words.encode()) > 80:
         words = "-" + hashlib.sha256(words.encode()).hexdigest()[:8]
     path = Path(result)

@@ -13,7 +13,9 @@ from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 
 from geopool.analysis.cells import label
@@ -21,9 +23,6 @@ from geopool.analysis.measures import Measure
 from geopool.errors import InputError
 from geopool.figures.layout import Layout, is_numeric, label_edges
 from geopool.figures.style import literal, plain_log_ticks
-
-LETTER = 0.072
-"""About the width of a letter of a tick's label, in inches."""
 
 LINE = 0.16
 """The height of a line of text, in inches."""
@@ -43,19 +42,19 @@ def draw(cells: xr.Dataset, measure: Measure, layout: Layout, colours: str) -> F
     assert layout.x is not None and layout.y is not None
     x, y = cells[layout.x], cells[layout.y]
     panels = list(layout.split(cells.transpose(..., layout.y, layout.x)))
-    x_letters, y_letters = (max(len(label(at)) for at in _sample(axis)) for axis in (x, y))
+    x_label, y_label = _label_width(x), _label_width(y)
 
-    left = 0.42 + LETTER * y_letters
+    left = 0.36 + y_label
     gap = 0.12 if layout.shared else BAR + 0.2
     across = (layout.width - left - BAR - 0.2 - gap * (layout.columns - 1)) / layout.columns
     if across < 0.4:
         raise InputError(f"{layout.columns} columns do not fit: raise width, or lower columns")
     tall = np.clip(across * y.size / x.size, 0.55 * across, min(1.2 * across, 3.6))
     tall = tall if is_numeric(y) else max(tall, LINE * min(y.size, 40))
-    slanted = not is_numeric(x) and x.size * LETTER * x_letters > across
+    slanted = not is_numeric(x) and x.size * (x_label + 0.05) > across
     heading = 0.12 + LINE * len(panels[0][0].splitlines())
     title = layout.wrapped(layout.title)
-    foot = 0.5 + 0.75 * LETTER * x_letters * slanted + 0.25 * ("best" in cells)
+    foot = 0.5 + 0.71 * x_label * slanted + 0.25 * ("best" in cells)
     height = foot + layout.rows * (tall + heading) + 0.22 * len(title.splitlines())
     figure = Figure(figsize=(layout.width, height))
 
@@ -73,7 +72,7 @@ def draw(cells: xr.Dataset, measure: Measure, layout: Layout, colours: str) -> F
         _paint(axes, panel, scale, (across / x.size, tall / y.size))
         axes.set_title(name, pad=4, y=1)
         lowest = count >= len(panels) - layout.columns
-        _ticks(axes.xaxis, x, across / (LINE if slanted else LETTER * (x_letters + 1.5)), lowest)
+        _ticks(axes.xaxis, x, across / (LINE if slanted else x_label + 0.12), lowest)
         _ticks(axes.yaxis, y, tall / (LINE * (1.3 if is_numeric(y) else 0.9)), column == 0)
         for tick in axes.get_xticklabels() if slanted else ():
             tick.set(rotation=45, horizontalalignment="right", rotation_mode="anchor")
@@ -113,6 +112,8 @@ def _paint(axes: Axes, panel: xr.Dataset, scale: ScalarMappable, cell: tuple[flo
     else:
         axes.imshow(values, origin="lower", aspect="auto", interpolation_stage="data", **look)
     axes.set(xlim=(-0.5, columns - 0.5), ylim=(-0.5, rows - 0.5))
+    if not is_numeric(panel[panel["value"].dims[0]]):
+        axes.invert_yaxis()  # Names are read downwards.
     axes.spines[:].set_visible(False)
 
     written = cell[0] >= 0.42 and cell[1] >= 0.17 and values.size <= 100
@@ -135,8 +136,10 @@ def _marks(x: np.ndarray | list[float], y: np.ndarray | list[float], look: dict)
     return Line2D(x, y, linestyle="", color="white", markeredgecolor="black", clip_on=False, **look)
 
 
-def _sample(labels: xr.DataArray) -> np.ndarray:
-    return labels.values[:: max(labels.size // 100, 1)]
+def _label_width(labels: xr.DataArray) -> float:
+    """The width of an axis's longest label, in inches."""
+    longest = max(map(label, labels.values[:: max(labels.size // 100, 1)]), key=len)
+    return text_to_path.get_text_width_height_descent(longest, FontProperties(), False)[0] / 72
 
 
 def _ticks(axis: Axis, labels: xr.DataArray, room: float, shown: bool) -> None:

@@ -170,7 +170,7 @@ def add_key(figure: Figure, layout: Layout, entries: Mapping[str, Artist], note:
         names, title = map(literal, entries), literal(layout.hue or "")
         figure.legend(entries.values(), names, title=title, loc="outside right center")
     if note:
-        figure.supxlabel(literal(textwrap.fill(note, int(16 * layout.width))), fontsize=7)
+        figure.supxlabel(literal(textwrap.fill(note, int(18 * layout.width))), fontsize=7)
 
 
 def _columns(sizes: list[int], heat_maps: bool) -> int:

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from geopool.analysis import intervals
 from geopool.analysis.cells import label
 from geopool.analysis.measures import Measure
-from geopool.figures.layout import LOG_RATIO, Layout, add_key, is_numeric, label_edges, panel_grid
+from geopool.figures.layout import Layout, add_key, is_numeric, label_edges, panel_grid
 from geopool.figures.style import COLOURS, MARKERS, literal, plain_log_ticks
 
 MOST_MARKED = 30
@@ -104,7 +104,7 @@ def _scale_x(axes: Axes, x: xr.DataArray, layout: Layout) -> None:
         slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
         axes.set_xticks(range(len(names)), names, **slant)
         axes.set_xlim(-0.5, len(names) - 0.5)
-    elif 0 < values[0] * LOG_RATIO < values[-1] and np.median(values) < 0.3 * values[-1]:
+    elif 0 < 10 * values[0] < values[-1] and np.median(values) < 0.3 * values[-1]:
         axes.set_xscale("log")
         plain_log_ticks(axes.xaxis)
     elif values.dtype.kind in "iu":

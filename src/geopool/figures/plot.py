@@ -54,8 +54,8 @@ KEYS = (
 VIEWS: dict[str, dict[str, Any]] = {
     "rules": {"x": "pool", "y": "update", "shared": True},
     "scaling": {"x": "scale", "hue": "epsilon", "shared": True},
-    "double_counting": {"x": "alpha", "hue": "pool_every"},
-    "speed": {"measure": ["brier", "speed"], "hue": "update"},
+    "double_counting": {"x": "alpha", "hue": "pool_every", "log": True},
+    "speed": {"measure": ["brier", "speed"], "hue": "update", "log": True},
     "networks": {"x": "epsilon", "hue": "network", "by": ["update"], "shared": True},
 }
 """How the shipped experiments are drawn, where that differs from the default."""

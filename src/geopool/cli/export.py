@@ -1,0 +1,21 @@
+"""`geopool export`."""
+
+from collections.abc import Sequence
+
+from geopool.analysis.export import KEYS, export
+from geopool.analysis.files import OVERWRITE
+from geopool.cli.reading import SLICES, destination, out_key, read_words, usage_of
+
+
+def usage(_: Sequence[str]) -> str:
+    """The command's help."""
+    about = f"Writes a tidy table, with a row for each run.\n{SLICES}"
+    keys = [*KEYS, out_key("a .csv or .parquet file"), OVERWRITE]
+    return usage_of("export RESULT [key=value ...]", about, keys)
+
+
+def run(words: Sequence[str]) -> None:
+    """Write a result as a table."""
+    result, keys = read_words("export", words)
+    out = destination(result, keys, ".csv")
+    print(f"Wrote {out}, with the columns {', '.join(export(result, out, **keys))}")

@@ -1,0 +1,75 @@
+"""How a community's camps form and merge, in one replayed run."""
+
+import math
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from geopool.analysis.cells import label, replayed
+from geopool.figures.layout import is_numeric
+from geopool.figures.style import COLOURS, WIDTH, literal, plain_log_ticks
+
+MOST_ROUNDS = 600
+MOST_AGENTS = 1000
+"""A larger run is drawn from this many rounds, most of them early, and evenly spaced agents."""
+
+
+def draw(ds: xr.Dataset) -> Figure | None:
+    """The camps' paths, each agent's opinion, and the number of camps, by round."""
+    if not {"round", "agent", "hypothesis"} <= set(ds.dims):
+        return None
+    rounds = np.arange(ds.sizes["round"])
+    if len(rounds) > MOST_ROUNDS:
+        rounds = np.unique(np.geomspace(1, len(rounds), MOST_ROUNDS).round().astype(int)) - 1
+    agents = slice(None, None, math.ceil(ds.sizes["agent"] / MOST_AGENTS))
+    ds = ds.isel(round=rounds, agent=agents)
+    opinions, meaning = _opinions(ds["credences_by_round"].compute())
+    when = ds["round"].values
+
+    figure = Figure(figsize=(WIDTH, 6), layout="constrained")
+    paths, members, count = figure.subplots(3, sharex=True, height_ratios=(3, 2.2, 1.1))
+    paths.set(xscale="log", ylabel=meaning)
+    _paths(paths, when, opinions)
+    if meaning == "expected bias" and "bias" in ds.coords and is_numeric(ds["bias"]):
+        truth = paths.axhline(float(ds["bias"]), color=COLOURS[1], linestyle="--", linewidth=0.8)
+        paths.legend([truth], ["true bias"], loc="upper right")
+
+    # Sorted by their last opinions first, agents who end in one camp lie side by side.
+    order = np.lexsort(opinions.round(3))
+    step = when[1] - when[0] if len(when) > 1 else 1
+    edges = np.concatenate([[0.75 * when[0]], (when[1:] + when[:-1]) / 2, [when[-1] + step / 2]])
+    mesh = members.pcolormesh(edges, np.arange(len(order) + 1), opinions.T[order], rasterized=True)
+    members.set(ylabel="agents, by camp", yticks=[])
+    figure.colorbar(mesh, cax=members.inset_axes((1.015, 0, 0.015, 1)), label=meaning)
+
+    count.plot(when, ds["camps_by_round"], drawstyle="steps-mid")
+    count.set(xlabel="round", ylabel="camps", xlim=edges[[0, -1]], ylim=(0, None))
+    count.locator_params("y", integer=True, nbins=4)
+    plain_log_ticks(count.xaxis)
+    unchecked = ", unchecked" * ds.attrs["check"].startswith("Not")
+    paths.set_title(literal(f"{replayed(ds)}: brier {float(ds['brier']):.4g}{unchecked}"))
+    return figure
+
+
+def _opinions(credences: xr.DataArray) -> tuple[np.ndarray, str]:
+    """One number for each agent's credences, by round and agent, and what it means."""
+    hypotheses = credences["hypothesis"]
+    if is_numeric(hypotheses):
+        return credences.values @ hypotheses.values, "expected bias"
+    favourite = credences.values[-1].mean(axis=0).argmax()
+    return credences.values[..., favourite], literal(f"credence in {label(hypotheses[favourite])}")
+
+
+def _paths(axes: Axes, when: np.ndarray, opinions: np.ndarray) -> None:
+    """A line for each move that agents make together, which is thicker the more they are."""
+    start, end = (np.broadcast_to(x[:, None], opinions[1:].shape) for x in (when[:-1], when[1:]))
+    moves = np.stack([start, opinions[:-1], end, opinions[1:]], axis=-1).reshape(-1, 4)
+    moves, sizes = np.unique(moves.round(3), axis=0, return_counts=True)
+    widths = 0.25 + 3.5 * sizes / opinions.shape[1]
+    lines = LineCollection([*moves.reshape(-1, 2, 2)], linewidths=widths, capstyle="round")
+    lines.set(color=COLOURS[0], rasterized=len(moves) > 5000)
+    axes.add_collection(lines)
+    axes.plot(np.full(opinions.shape[1], when[0]), opinions[0], ".", color=COLOURS[0])
