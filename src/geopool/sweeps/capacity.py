@@ -37,7 +37,7 @@ def refuse_past_limits(plan: Plan) -> None:
 
 
 def fitting(plan: Plan, workers: Sequence[Any]) -> tuple[Sequence[Any], int]:
-    """As many of the workers as memory has room for, and the bytes that each one's batch may take."""
+    """The workers that memory has room for, and the bytes that each one's batch may take."""
     on_host = workers[0].platform == "cpu"
     memory = host_memory() if on_host else min(x.memory_stats()["bytes_limit"] for x in workers)
     run = max(plan.lane_bytes(block.kernel) for block in plan.blocks)

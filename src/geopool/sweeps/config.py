@@ -96,7 +96,9 @@ def resolve(given: Mapping[str, Any], extra: Sequence[Key] = SWEEP_KEYS) -> Conf
         taken = {key.name for key in (*RESULT_KEYS, *RUNNING_KEYS, *extra)}
         clash = [key.name for key in (*model.keys, *added) if key.name in taken]
         raise InputError(f"model {model.name} has a key whose name is taken: {' '.join(clash)}")
-    for name in keys.keys() - known.keys():
+    for name in sorted(keys.keys() - known.keys(), key=lambda name: name != "parameter"):
+        if name == "parameter" and extra is SWEEP_KEYS:
+            raise InputError("parameter is a key of geopool tune, and not of a sweep")
         raise unknown("key", name, ["model", *known])
 
     values, axes = {}, {}

@@ -37,7 +37,7 @@ class Crew:
         }
 
     def pieces(self, boxes: Iterable[Box]) -> Iterator[Piece]:
-        """The pieces for these boxes as they finish. None is let out until the self-check passes."""
+        """The pieces for these boxes as they finish, but none before the self-check passes."""
         boxes = iter(boxes)
         first = list(itertools.islice(boxes, 1))
         sample = sample_units(self.plan) if first else []

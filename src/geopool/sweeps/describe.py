@@ -1,6 +1,8 @@
 """From a plan to the layout of its result, and to the identity that sets it apart from others."""
 
+import inspect
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +10,7 @@ import numpy as np
 
 from geopool.keys import Named, coordinate
 from geopool.results import CODE, provenance
+from geopool.sweeps.config import Config
 from geopool.sweeps.layout import Layout, digest
 from geopool.sweeps.plan import Plan
 
@@ -38,14 +41,24 @@ def identity(plan: Plan) -> dict[str, str]:
     """
     config = plan.config
     code = [block.kernel.variant for block in plan.blocks]
-    source = Path(config.model_source.rpartition(":")[0])
-    if source.suffix == ".py" and not any(code):
-        code = [digest(source.read_bytes())]
+    if not any(code):
+        code = [_source(config)]
     facts = {"model": config.model.name, "model version": config.model.version}
     facts |= {name: _content(value) for name, value in config.deciding().items() if name != "runs"}
     # Blocks and tiles are numbered along the axes, whose order follows the model's keys.
     facts |= {CODE: [code, list(config.axes)]}
     return {name: digest(fact) for name, fact in facts.items()}
+
+
+def _source(config: Config) -> str:
+    """What can be seen of the code of a user's model that gives no digest of its own."""
+    path, build = Path(config.model_source.rpartition(":")[0]), config.model.build
+    if path.suffix == ".py":
+        return digest(path.read_bytes())
+    if not getattr(build, "__module__", "").startswith("geopool."):
+        with suppress(OSError, TypeError):
+            return inspect.getsource(build)
+    return ""
 
 
 def _content(value: Any) -> Any:

@@ -109,7 +109,8 @@ def joint_attributes(makers: list[Mapping[str, Any]]) -> dict[str, str]:
     """Every device that made a result and every self-check, with the latest maker's versions."""
     checks = {json.dumps(x) for maker in makers for x in json.loads(maker.get("self_check", "[]"))}
     attrs = {"self_check": json.dumps([json.loads(check) for check in sorted(checks)])}
-    attrs |= {"versions": maker["versions"] for maker in makers if "versions" in maker}
+    if versions := [maker["versions"] for maker in makers if "versions" in maker]:
+        attrs["versions"] = versions[-1]
     for name in ("device", "platform"):
         if used := {x for maker in makers if name in maker for x in maker[name].split(" and ")}:
             attrs[name] = " and ".join(sorted(used))

@@ -34,7 +34,7 @@ def merge(out: Path, overwrite: bool = False) -> None:
     ledger = Ledger(out, layout, verify=WHOLE)
     if not ledger.finished:
         if missing := ledger.missing_shards():
-            raise GeopoolError(f"cannot merge {out}: {_name_missing(missing, layout.shards)}")
+            raise GeopoolError(f"cannot merge {out}: {name_missing(missing, layout.shards)}")
         check_writable(out)
         try:
             publish(out, layout, ledger.pieces(), lambda: joint_attributes(ledger.makers()))
@@ -91,7 +91,8 @@ def spans(numbers: Iterable[int]) -> str:
     )
 
 
-def _name_missing(missing: list[int], shards: int) -> str:
+def name_missing(missing: list[int], shards: int) -> str:
+    """What to say of the shards that are missing."""
     if shards == 1:
         return "the sweep is unfinished. Give its command again"
     if len(missing) == 1:

@@ -62,14 +62,14 @@ def settle(plan: Plan, layout: Layout, out: Path, shard: Shard = WHOLE) -> Ledge
     return ledger
 
 
-def begin(ledger: Ledger) -> None:
+def begin(out: Path, layout: Layout) -> None:
     """Make a settled sweep's checkpoint, in place of any other's that it may overwrite."""
-    checkpoint = Checkpoint(ledger.out)
+    checkpoint = Checkpoint(out)
     stored = checkpoint.layout()
-    if stored and stored.identity != ledger.layout.identity:
+    if stored and stored.identity != layout.identity:
         for path in checkpoint.logs(stored):
             path.unlink(missing_ok=True)
-    checkpoint.begin(ledger.layout)
+    checkpoint.begin(layout)
 
 
 def complete(crew: Crew, ledger: Ledger, progress: Progress) -> None:
@@ -95,7 +95,7 @@ def compute_shard(crew: Crew, ledger: Ledger, shard: Shard, progress: Progress) 
     total = layout.total if shard == WHOLE else sum(map(layout.grid.size, layout.grid.boxes(shard)))
     pieces = crew.pieces(ledger.missing(shard))
     try:
-        begin(ledger)
+        begin(ledger.out, layout)
         log = checkpoint.new_log(layout, shard=str(shard), **_maker(layout))
     except GeopoolError:
         # Another process that finishes this sweep removes the folder.
