@@ -7,6 +7,7 @@ from typing import Any
 from geopool.cli.arguments import parse_words
 from geopool.errors import InputError, unknown
 from geopool.keys import Key
+from geopool.results import checkpoint_folder
 
 
 def read_targets(
@@ -21,7 +22,12 @@ def read_targets(
         raise unknown("key", name, ["out", *(key.name for key in keys)])
     if not all(names):
         raise InputError("name a result, such as outputs/figure5.nc")
-    paths = (Path(name.rstrip("/").removesuffix(".checkpoint")).expanduser() for name in names)
+    paths = [Path(name.rstrip("/").removesuffix(".checkpoint")).expanduser() for name in names]
+    for path in paths:
+        try:
+            checkpoint_folder(path).exists()
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}") from None
     return list(dict.fromkeys(paths)), {key.name: key.read(given.get(key.name)) for key in keys}
 
 

@@ -38,6 +38,7 @@ class Ledger:
         self.held = held_runs(out, layout)
         self.notes: dict[Path, dict[str, Any]] = defaultdict(dict)
         """By log: what its process said of itself, its latest time, and the runs that it did."""
+        self.damaged = False
         self._chunks: dict[tuple[int, int], list[Chunk]] = defaultdict(list)
         grid = layout.grid
         for box, header, place in Checkpoint(out).records(layout):
@@ -46,7 +47,9 @@ class Ledger:
                 note |= header
             elif box.runs.start >= self.held and box.runs.stop <= grid.runs:
                 note |= {"at": header["at"], "runs": note.get("runs", 0) + grid.size(box)}
-                if not (verify and grid.touches(box, verify)) or place.intact():
+                if verify and grid.touches(box, verify) and not place.intact():
+                    self.damaged = True
+                else:
                     self._chunks[box[:2]].append(Chunk(box.runs.start, box.runs.stop, place))
         for chunks in self._chunks.values():
             chunks[:] = _apart(chunks)
@@ -95,14 +98,14 @@ class Ledger:
                 for start, stop, place in self._chunks.get(tile[:2], []):
                     yield Piece(tile._replace(runs=range(start, stop)), place.arrays())
 
-    def makers(self) -> list[Mapping[str, Any]]:
-        """The attributes of each process that has a share in the result, the latest last."""
+    def attributes(self, *more: Mapping[str, Any]) -> dict[str, str]:
+        """The `joint_attributes` of each process that has a share in the result, and of `more`."""
         notes = sorted(self.notes.values(), key=lambda note: note["at"])
         makers: list[Mapping[str, Any]] = [note for note in notes if note.get("runs")]
         if self.held:
             with open_result(self.out) as old:
-                return [old.attrs, *makers]
-        return makers
+                makers.insert(0, old.attrs)
+        return joint_attributes([*makers, *more])
 
 
 def joint_attributes(makers: list[Mapping[str, Any]]) -> dict[str, str]:

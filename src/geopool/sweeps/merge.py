@@ -11,7 +11,7 @@ from geopool.sweeps.checkpoint import Checkpoint
 from geopool.sweeps.destination import held_runs, stamp
 from geopool.sweeps.grid import WHOLE
 from geopool.sweeps.layout import Layout
-from geopool.sweeps.ledger import Ledger, joint_attributes
+from geopool.sweeps.ledger import Ledger
 from geopool.sweeps.pieces import Piece
 from geopool.sweeps.records import DamagedError
 
@@ -37,7 +37,7 @@ def merge(out: Path, overwrite: bool = False) -> None:
             raise GeopoolError(f"cannot merge {out}: {name_missing(missing, layout.shards)}")
         check_writable(out)
         try:
-            publish(out, layout, ledger.pieces(), lambda: joint_attributes(ledger.makers()))
+            publish(out, layout, ledger.pieces(), ledger.attributes)
         except DamagedError:
             if held_runs(out, layout) < layout.grid.runs:
                 raise GeopoolError(

@@ -11,10 +11,13 @@ import os
 import struct
 import zlib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
+
+from geopool.errors import GeopoolError
 
 MARKER = b"\x89geopool"
 
@@ -78,7 +81,10 @@ def scan(path: Path) -> Iterator[tuple[dict[str, Any], Place]]:
         file = path.open("rb")
     except FileNotFoundError:
         return
-    with file:
+    except OSError as error:
+        raise GeopoolError(f"cannot read {path}: {error.strerror}") from None
+    # What follows a bad sector counts as damaged.
+    with file, suppress(OSError):
         size, at = os.fstat(file.fileno()).st_size, 0
         while at + _FRAME <= size:
             if found := _record_at(file, at, size, path):

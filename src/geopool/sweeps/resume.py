@@ -1,6 +1,7 @@
 """A sweep that goes to a file: taking up earlier work, and keeping new work as it is done."""
 
 import itertools
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
@@ -16,7 +17,7 @@ from geopool.sweeps.crew import Crew
 from geopool.sweeps.destination import held_runs
 from geopool.sweeps.grid import WHOLE, Shard
 from geopool.sweeps.layout import Layout
-from geopool.sweeps.ledger import Ledger, joint_attributes
+from geopool.sweeps.ledger import Ledger
 from geopool.sweeps.merge import claim, clear, publish
 from geopool.sweeps.pieces import Piece
 from geopool.sweeps.plan import Plan
@@ -38,6 +39,8 @@ def settle(plan: Plan, layout: Layout, out: Path, shard: Shard = WHOLE) -> Ledge
     A sweep that has begun keeps its tiles, so the plan may be cut again.
     """
     values, checkpoint = plan.config.values, Checkpoint(out)
+    if not os.path.isfile(out):  # noqa: PTH113 (a Path would raise on a name that cannot be)
+        check_writable(out)
     layout = replace(layout, shards=shard.of)
     stored = checkpoint.layout()
     if stored and stored.identity == layout.identity:
@@ -52,8 +55,6 @@ def settle(plan: Plan, layout: Layout, out: Path, shard: Shard = WHOLE) -> Ledge
     elif stored and not values["overwrite"] and checkpoint.holds_work(stored):
         changed = differences(stored.identity, layout.identity)
         raise occupied(out, f"the unfinished work of a different sweep ({changed})")
-    if out.is_dir():
-        check_writable(out)
     layout = claim(out, layout) if values["overwrite"] else layout
     ledger = Ledger(out, layout, verify=shard)
     if not ledger.finished:
@@ -78,10 +79,11 @@ def complete(crew: Crew, ledger: Ledger, progress: Progress) -> None:
     for _ in range(ATTEMPTS):
         if not ledger.finished:
             compute_shard(crew, ledger, WHOLE, progress)
-            ledger = Ledger(out, layout)
+            # Once there is a damaged chunk, it must not be taken for its replacement.
+            ledger = Ledger(out, layout, verify=WHOLE if ledger.damaged else None)
         if not ledger.finished and not any(ledger.missing()):
             with suppress(DamagedError):
-                publish(out, layout, ledger.pieces(), lambda: joint_attributes(ledger.makers()))  # noqa: B023
+                publish(out, layout, ledger.pieces(), ledger.attributes)
         if held_runs(out, layout) == layout.grid.runs:
             clear(out, layout)
             return
@@ -128,8 +130,7 @@ def stream(crew: Crew, ledger: Ledger, progress: Progress) -> None:
         )
 
         def late() -> dict[str, str]:
-            own = _maker(layout) | {"self_check": crew.self_check}
-            return joint_attributes([*ledger.makers(), own])
+            return ledger.attributes(_maker(layout) | {"self_check": crew.self_check})
 
         try:
             publish(ledger.out, layout, itertools.chain(ledger.pieces(), fresh), late)
