@@ -3,10 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from geopool.models.simple import simple_model
 
-
-@simple_model
 def learner(key, bias=0.7, strength=1.0, flips=20):
     """Learn a coin's bias from a symmetric Beta prior."""
     heads = jax.random.bernoulli(key, bias, (flips,))

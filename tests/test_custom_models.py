@@ -30,7 +30,7 @@ def powers(base: float = 2, count=3, negate=False):
 
 
 def test_choices_may_set_shapes_and_a_deterministic_model_has_no_runs():
-    ds = geopool.sweep(model=simple_model(powers), base=[0.5, 3], count=[2, 3], negate=True)
+    ds = geopool.sweep(model=powers, base=[0.5, 3], count=[2, 3], negate=True)
     assert ds.power.dims == ("count", "base", "power_0")
     np.testing.assert_allclose(ds.power.sel(base=3), [[-1, -3, np.nan], [-1, -3, -9]])
 
@@ -59,8 +59,7 @@ def test_numbers_share_one_compilation(compilations):
 
 def test_an_edited_model_does_not_reuse_or_replace_the_old_result(tmp_path):
     path, out = tmp_path / "mine.py", tmp_path / "mine.nc"
-    text = "from geopool.models.simple import simple_model\n"
-    text += "mine = simple_model(lambda x=1.0: {'y': FACTOR * x})\nFACTOR = "
+    text = "def mine(x=1.0): return {'y': FACTOR * x}\nFACTOR = "
     path.write_text(text + "2")
     assert geopool.sweep(model=f"{path}:mine", out=out).y == 2
     path.write_text(text + "3")
@@ -81,4 +80,4 @@ def test_an_edited_model_does_not_reuse_or_replace_the_old_result(tmp_path):
 )
 def test_a_faulty_model_is_explained(function, message):
     with pytest.raises(InputError, match=message):
-        geopool.sweep(model=simple_model(function))
+        geopool.sweep(model=function)

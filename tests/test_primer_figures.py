@@ -5,16 +5,13 @@ import pytest
 
 import geopool
 from geopool.figures.primer import FIGURES
-from geopool.figures.style import save
 
 
 def drawn(tmp_path, **keys):
     """An experiment's result, read back from its file, and its figure."""
     geopool.sweep(**keys, out=tmp_path / "result.nc")
     with geopool.open_result(tmp_path / "result.nc") as ds:
-        figure = FIGURES[ds.attrs["model"]](ds)
-        save(figure, tmp_path / "figure.png")
-        return ds.load(), figure
+        return ds.load(), geopool.plot(ds, out=tmp_path / "figure.png")
 
 
 def test_the_reports_part_doubters_and_unite_believers(tmp_path):

@@ -11,7 +11,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from geopool.figures.style import COLOURS, MARKERS, WIDTH, literal, style
+from geopool.figures.style import COLOURS, MARKERS, WIDTH, literal
 
 _FINEST = 400
 """The most values along a side of a map."""
@@ -20,7 +20,6 @@ _DASHES = ("-", "--", "-.", ":")
 _SHADES = ("0.65", "black")
 
 
-@style()
 def testimony(ds: xr.Dataset) -> Figure | None:
     """The priors at which the same reports widen the difference between two listeners."""
     axes = _axes(ds, "p_claim", "p_doubt")
@@ -74,11 +73,11 @@ def _map(panel: Axes, values: xr.DataArray, x: str, y: str, **colours: Any) -> A
     return panel.pcolormesh(*edges, values.transpose(y, x), rasterized=True, **colours)
 
 
-@style()
 def agreement(ds: xr.Dataset) -> Figure | None:
     """One dialogue, or how random ones end as the agents' priors part."""
     axes = _axes(ds, "disagreement", "disagreement_before", "rounds", "dialogue")
-    if axes == set() and "dialogue_mean" not in ds and ds.sizes["agent"] <= len(COLOURS):
+    one = axes == set() and "dialogue_mean" not in ds and _whole(ds, "round", 1)
+    if one and 1 < ds.sizes.get("agent", 0) <= len(COLOURS):
         return _dialogue(ds.squeeze(ds.rounds.dims))
     x = next((axis for axis in ("spread", "worlds", "cells", "agents") if axis in (axes or ())), "")
     if not x or not _few(ds, "rounds", x):
@@ -112,12 +111,13 @@ def _dialogue(ds: xr.Dataset) -> Figure:
     return figure
 
 
-@style()
 def election(ds: xr.Dataset) -> Figure | None:
     """Confidence as the shared error grows, and one forecast's votes and decisive states."""
     axes = _axes(ds, "p_win", "distribution", "decisive", "p_state")
     x = next((axis for axis in ("shared_error", "correlation") if axis in (axes or ())), "")
     if axes is None or not (_few(ds, "p_win", x) if x else not axes):
+        return None
+    if "state" not in ds.dims or not _whole(ds, "votes", 0):
         return None
     figure, panels = _panels(3 if x else 2, 3.1)
     words, first = next(_slices(ds, "p_win", x))
@@ -166,7 +166,6 @@ def _decisive(panel: Axes, shown: Sequence[tuple[str, xr.Dataset]]) -> None:
     panel.invert_yaxis()
 
 
-@style()
 def bus(ds: xr.Dataset) -> Figure | None:
     """Beliefs as the wait goes on."""
     titles = {
@@ -190,6 +189,11 @@ def _axes(ds: xr.Dataset, *names: str) -> set[Hashable] | None:
     if not all(name in ds or f"{name}_mean" in ds for name in names):
         return None
     return {dim for dim, size in _values(ds, names[0]).sizes.items() if size > 1}
+
+
+def _whole(ds: xr.Dataset, dim: str, first: int) -> bool:
+    """Whether an axis still counts up from its first value, with no part picked out of it."""
+    return dim in ds.dims and np.array_equal(ds[dim], first + np.arange(ds.sizes[dim]))
 
 
 def _few(ds: xr.Dataset, name: str, x: str) -> bool:

@@ -75,7 +75,7 @@ def row_names(table: Table, name: str, repeats: bool = False) -> np.ndarray:
 def _load(key: str, given: Any) -> Named:
     source: Any
     if isinstance(given, Mapping):
-        table = _from_columns(key, given)
+        table = Table.from_columns(key, given)
         label, source = "", dict(zip(table.columns, table.cells.T.tolist(), strict=True))
     elif isinstance(given, str | PathLike):
         table = read_table(given)
@@ -84,12 +84,3 @@ def _load(key: str, given: Any) -> Named:
         raise InputError(f"{key} must be a file or a dict of columns, not {given!r}")
     digest = hashlib.sha256(repr((table.columns, table.cells.tolist())).encode()).hexdigest()
     return Named(label or f"table-{digest[:6]}", source, table, digest)
-
-
-def _from_columns(key: str, given: Mapping[Any, Any]) -> Table:
-    columns = [np.asarray(values, object) for values in given.values()]
-    if len({x.shape for x in columns}) != 1 or columns[0].ndim != 1 or not len(columns[0]):
-        raise InputError(f"the columns of {key} must be lists of one length")
-    cells = [["" if cell is None else str(cell).strip() for cell in x] for x in columns]
-    rows = np.arange(1, len(columns[0]) + 1)
-    return Table(key, [str(name) for name in given], np.array(cells, object).T, rows)

@@ -54,7 +54,7 @@ def _multiply_out(votes: np.ndarray, needed: Array, most_needed: int, lead: Arra
     small = int(np.searchsorted(np.cumsum(votes), votes.sum() / 3))
     stages = [slice(*ends) for ends in pairwise(sorted({0, small, len(votes)}))]
 
-    def forwards(so_far: Array, state: tuple[Array, ...]) -> tuple[Array, Array]:
+    def forwards(so_far: Array, state: tuple[Any, ...]) -> tuple[Array, Array]:
         count, p, q = state
         raised = _window(jnp.pad(so_far, (room, 0)), room - count, len(so_far))
         return q * so_far + p * raised, so_far[:most_needed]
@@ -72,7 +72,7 @@ def _multiply_out(votes: np.ndarray, needed: Array, most_needed: int, lead: Arra
     won = (jnp.sum(distribution * wins) < 0.5).astype(lead.dtype)
     value, decisive = wins + (won - 1), []
 
-    def backwards(value: Array, state: tuple[Array, ...]) -> tuple[Array, Array]:
+    def backwards(value: Array, state: tuple[Any, ...]) -> tuple[Array, Array]:
         count, p, q, before = state
         raised = _window(jnp.concatenate([value, jnp.full(room, won)]), count, len(value))
         return q * value + p * raised, jnp.sum(before * (raised - value))
