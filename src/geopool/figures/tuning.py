@@ -105,13 +105,13 @@ def _curves(panels: list[Axes], ds: xr.Dataset, axes: list[str]) -> None:
         for ax, name in zip(panels, names, strict=False):
             best = row[f"{name}_opt"].values
             ax.errorbar(
-                x, best, abs(row[[f"{name}_low", f"{name}_high"]].to_array() - best), **look
+                x, best, abs(row[[f"{name}_low", f"{name}_high"]].to_dataarray() - best), **look
             )
         panels[-1].errorbar(x, _at_best(row, objective), _at_best(row, objective, "_sem"), **look)
 
     for ax, name in zip(panels, names, strict=False):
         _rescale(
-            ax, "y", ds[[f"{name}_{part}" for part in ("low", "opt", "high")]].to_array().values
+            ax, "y", ds[[f"{name}_{part}" for part in ("low", "opt", "high")]].to_dataarray().values
         )
         ax.set(title=literal(f"Best {name}, with its range"), ylabel=literal(name))
     panels[-1].set(title="Loss at the best", ylabel=literal(objective))
@@ -146,5 +146,5 @@ def _rescale(ax: Axes, which: str, values: np.ndarray) -> None:
     least = 10 ** np.floor(np.log10(positive.min()) + 1e-9)
     set_scale("symlog", linthresh=least)
     decades = 10 ** np.arange(np.log10(least), np.log10(positive.max()) + 0.01)
-    axis.set_ticks([0, *decades[:: -(-len(decades) // 5)]])
+    axis.set_ticks([0, *decades[:: -len(decades) // 5]])
     ax.set(**{f"{which}lim": (-0.4 * least, 2 * positive.max())})

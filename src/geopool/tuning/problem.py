@@ -188,7 +188,7 @@ def _is_smooth(program: Program, values: Mapping[str, Any]) -> bool:
     (objective,) = (m for m in structure.measures if m.name == values["objective"])
     # Only users' own rules are watched. A repeated product turns small changes into jumps.
     known = not any(measure.watches for measure in structure.measures)
-    gentle = structure.pool.name != "multiplicative" or values["parameter"] == ("alpha",)
+    gentle = structure.pool.name != "multiplicative"
     return known and gentle and objective.over_rounds == "sum" and _hears_all(program, values)
 
 

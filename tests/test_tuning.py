@@ -1,0 +1,219 @@
+"""Searches of the community, against the reference values, sweeps and finite differences."""
+
+import json
+import re
+
+import jax
+import numpy as np
+import pytest
+import xarray as xr
+
+import geopool
+from geopool import runtime
+from geopool.cli.main import main
+from geopool.figures.tuning import draw
+from geopool.tuning import problem, run
+from geopool.tuning.config import problem_of
+from geopool.tuning.landscape import Landscape
+
+SWEEP = {"bias": "even", "epsilon": 2, "measures": "gap"}
+SMALL = {"agents": 6, "rounds": 50, "runs": 110}
+JUMPY = SMALL | {"epsilon": 1}
+
+RULES = """
+import jax.numpy as jnp
+
+def tempered(log_p, log_likelihood, heat):
+    return log_p + heat * log_likelihood + 0 * jnp.sqrt(heat)
+"""
+
+
+@pytest.fixture(scope="module")
+def curve():
+    return geopool.tune(agents=[5, 10, 50])
+
+
+@pytest.fixture
+def landscape():
+    device = jax.devices("cpu")[0]
+    with runtime.running_on(device):
+        yield lambda **keys: Landscape(problem_of(run.resolve_search(keys), 0, "cpu"), [device])
+
+
+def test_the_best_c_lies_in_the_right_basin(curve):
+    few, ten, fifty = curve.c_opt.values
+    assert few < 1e-3 and 1.5 < ten < 5 and 8 < fifty < 80
+    # The least gaps of a plain float64 simulation, whose standard errors are up to 0.4.
+    assert (abs(curve.gap - [12.8, 13.2, 9.4]) < 3 * np.hypot(curve.gap_sem, 0.2)).all()
+    assert curve.converged.all() and not curve.at_bound.any()
+    assert (curve.gradient == "exact").all()
+    assert json.loads(curve.self_check)[0]["passed"]
+
+
+def test_the_range_holds_the_best_and_leaves_out_the_other_basin(curve):
+    assert ((curve.c_low <= curve.c_opt) & (curve.c_opt <= curve.c_high)).all()
+    assert curve.c_low.sel(agents=5) == 0 and curve.c_high.sel(agents=5) < 0.03
+    assert 1 <= curve.c_low.sel(agents=10) < 2.5 < curve.c_high.sel(agents=10) < 10
+    assert 0 < curve.c_opt_sem.sel(agents=10) < 1
+
+
+def test_the_search_matches_a_dense_sweep_and_reports_on_the_next_runs(curve):
+    cell = curve.sel(agents=10)
+    grid = [float(cell.c_opt), 0, *np.geomspace(0.5, 20, 20)]
+    swept = geopool.sweep(**SWEEP, agents=10, c=grid, runs=1100)
+    same, fresh = (swept.isel(run=part).mean("run") for part in np.s_[:550, 550:])
+    assert cell.search_loss == pytest.approx(float(same.gap[0]), rel=1e-4)
+    assert cell.search_loss < same.gap.min() * 1.0001
+    assert cell.gap == pytest.approx(float(fresh.gap[0]), rel=1e-4)
+    assert cell.brier_opt == pytest.approx(float(fresh.brier[0]), rel=1e-4)
+    cycles = swept.gap.values[0, 550:].reshape(50, 11).mean(axis=1)
+    assert cell.gap_sem == pytest.approx(cycles.std(ddof=1) / 50**0.5, rel=1e-3)
+
+
+def test_brier_is_that_of_scaled_plus_the_gap():
+    keys = {"bias": "prior", "prior_a": 3, "agents": 6, "rounds": 50, "runs": 4000, "epsilon": 2}
+    expl = geopool.sweep(**keys, c=1, measures=["gap", "brier_scaled"])
+    scaled = geopool.sweep(**keys, update="scaled")
+    np.testing.assert_allclose(expl.brier_scaled, scaled.brier, rtol=1e-3, atol=1e-3)
+    residual = expl.brier - scaled.brier - expl.gap
+    assert abs(residual.mean()) < 3 * residual.std() / 4000**0.5 < 0.05 * expl.gap_mean
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"agents": 24},
+        # At a_c = 1 the kinds hold equal credences, whose derivatives differ.
+        {"agents": 24, "parameter": "a_c", "kinds": ["a", "b"], "c": 1, "epsilon": 0},
+    ],
+    ids=["grouped", "equal kinds"],
+)
+def test_gradients_match_finite_differences(keys, landscape, grouping, monkeypatch):
+    monkeypatch.setattr(problem, "WORTH_GROUPING", 0)
+    # The runs cover every bias, so hypotheses are refuted and revived.
+    found = landscape(**keys, rounds=75, runs=22, precision="float64")
+    assert found.problem.program.structure.grouped == ("kinds" not in keys)
+    at, step = np.array([[0.5], [6.0], [10.0], [15.0]]), 1e-5
+    _, slopes = found.slopes(at)
+    expected = (found.slopes(at + step)[0] - found.slopes(at - step)[0]) / (2 * step)
+    np.testing.assert_allclose(slopes[:, 0], expected, rtol=1e-5, atol=1e-8)
+    assert abs(expected).min() > 1e-6
+
+
+def test_the_closest_scale_to_bayes_is_1_and_expl_is_far_from_the_group_size():
+    ds = geopool.tune(experiment="expl_as_scaling", c=[0, 1], **SMALL)
+    assert ds.scale_opt.sel(c=0) == pytest.approx(1, rel=0.005)
+    assert ds.scaled_gap_opt.sel(c=0) < 1e-4
+    assert 1 < ds.scale_opt.sel(c=1) < 6 and 0 < ds.scaled_gap_opt.sel(c=1) < ds.gap.sel(c=1)
+
+
+def test_alpha_finds_its_narrow_basin():
+    ds = geopool.tune(update="bayes", pool="multiplicative", parameter="alpha", runs=55)
+    assert 0.021 < ds.alpha_opt < 0.03 and ds.search_loss < 12
+
+
+def test_a_loss_that_jumps_is_searched_as_well_as_by_a_dense_grid():
+    ds = geopool.tune(**JUMPY, bounds=[0.01, 100])
+    dense = geopool.sweep(**SWEEP | JUMPY, c=np.geomspace(0.01, 100, 200))
+    assert ds.gradient == "differences" and ds.converged
+    assert ds.search_loss < 1.01 * dense.gap_mean.min()
+
+
+def test_c_and_epsilon_are_tuned_together():
+    ds = geopool.tune(**SMALL, parameter=["c", "epsilon"], bounds=[[], [0.1, 1.5]])
+    dense = geopool.sweep(**SWEEP | SMALL | {"epsilon": "0.1..1.5:0.1"}, c="1e-3..1e3:x2")
+    assert ds.search_loss < 1.01 * dense.gap_mean.min()
+    assert 0.1 <= ds.epsilon_low <= ds.epsilon_opt <= ds.epsilon_high <= 1.5
+    assert len(draw(ds).axes) == 4
+
+
+def test_bounds_are_kept_and_reported():
+    ds = geopool.tune(**JUMPY, bounds=[1e-3, 1e-2], objective="brier", bias=0)
+    assert ds.c_opt == 1e-2 and ds.at_bound and ds.start_c.min() == 1e-3
+
+
+def test_a_users_parameter_is_tuned_in_a_mixed_community(tmp_path):
+    (tmp_path / "own.py").write_text(RULES)
+    keys = SMALL | {"update": f"{tmp_path}/own.py:tempered", "parameter": "heat", "runs": 70}
+    keys |= {"kinds": ["a", "b"], "chances": "die", "network": "ring", "degree": 6, "agents": 7}
+    keys |= {"distance": "hellinger", "measures": "rps"}
+    ds = geopool.tune(**keys, bounds=[1, 100], out=tmp_path / "heat.nc")
+    # This ring is complete, so the rule is scaled conditionalization.
+    assert ds.heat_opt == pytest.approx(7, rel=0.005)
+    np.testing.assert_allclose(ds.rps_opt_by_kind.sel(kind="b"), ds.rps_opt, rtol=1e-5)
+
+    with pytest.raises(geopool.InputError, match="'tempered' gave NaN at heat=-1 run=0"):
+        geopool.tune(**keys, bounds=[-1, 1])
+    (tmp_path / "own.py").write_text(RULES.replace("heat *", "2 * heat *"))
+    with pytest.raises(geopool.InputError, match="holds a different result"):
+        geopool.tune(**keys, bounds=[1, 100], out=tmp_path / "heat.nc")
+
+
+def test_stored_parts_join_into_the_same_result(tmp_path):
+    keys = JUMPY | {"epsilon": [0.5, 1], "bias": ["even", 0.3]}
+    whole = geopool.tune(**keys)
+    config = run.resolve_search(json.loads(whole.config))
+    for part in range(run.count_parts(config)):
+        run.run_part(config, part).to_netcdf(tmp_path / f"{part}.nc")
+    parts = [xr.load_dataset(tmp_path / f"{part}.nc") for part in range(4)]
+    xr.testing.assert_identical(run.join_parts(config, parts), whole)
+    alone = geopool.tune(**JUMPY, bias=0.3)
+    assert whole.c_opt.sel(bias="0.3", epsilon=1) == alone.c_opt
+
+
+def test_the_command_writes_prints_draws_and_replaces_nothing(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    words = ["tune", "agents=6", "rounds=50", "runs=110", "epsilon=[0.5,1]", "out=best.nc"]
+    assert main(words) == 0
+    with geopool.open_result("best.nc") as ds:
+        assert f"{float(ds.c_opt[1]):.3g}" in capsys.readouterr().out
+        assert ds.path_c.dims == ("epsilon", "descent", "step")
+    assert main(["plot", "best.nc"]) == 0 and (tmp_path / "best.png").exists()
+
+    before = (tmp_path / "best.nc").stat().st_mtime_ns
+    assert main(words) == 0
+    assert main([*words, "seed=1"]) == 2
+    assert "it differs in seed" in capsys.readouterr().err
+    assert (tmp_path / "best.nc").stat().st_mtime_ns == before
+    assert main(["tune", "--help"]) == 0 and "bias=even" in capsys.readouterr().out
+
+
+def test_the_figure_shows_each_profile_and_the_curve(curve):
+    profiles, _, optimum, _ = draw(curve).axes
+    np.testing.assert_array_equal(profiles.lines[0].get_ydata(), curve.profile_c_loss[0])
+    np.testing.assert_array_equal(optimum.lines[0].get_ydata(), curve.c_opt)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"bounds": [2, 1]}, "bounds must have low below high, not [2,1]"),
+        ({"bounds": [-1, 1]}, "bounds: c must be a number at least 0"),
+        ({"bounds": [0, "inf"]}, "bounds must be a number, not inf"),
+        ({"bounds": 3}, "bounds must be [low,high]"),
+        ({"bounds": [0, 5], "update": "good"}, "c must be at most 1 for good"),
+        ({"bounds": [0, 1], "parameter": ["c", "epsilon"]}, "for each of: c, epsilon"),
+        ({"update": ["expl", "scaled"]}, "Choose parameter from: scale, epsilon"),
+        ({"parameter": "alpha"}, "nothing reads alpha with update=expl and pool=geometric"),
+        ({"parameter": "scael"}, "Did you mean 'scale'?"),
+        ({"parameter": "agents"}, "agents cannot be tuned"),
+        ({"parameter": "epsilon", "gradient": "exact"}, "epsilon has no exact gradient"),
+        ({"c": 0.5}, "c is being tuned"),
+        ({"objective": "camps"}, "unknown objective 'camps'"),
+        ({"optimizer": "newton"}, "Choose from: lbfgs"),
+        ({"alpha": [1, 2]}, "alpha cannot be an axis"),
+        ({"model": "bus"}, "only model=community can be tuned"),
+        ({"flips": [[0, 1]]}, "tune cannot use flips"),
+        ({"measures": "credences"}, "tune cannot record credences"),
+        ({"agents": "1..2000"}, "makes 2,000 searches"),
+    ],
+)
+def test_bad_keys_are_refused_before_any_work(keys, message, compilations):
+    with pytest.raises(geopool.InputError, match=re.escape(message)):
+        geopool.tune(**keys)
+    assert not compilations
+
+
+def test_a_rule_whose_c_is_capped_gets_capped_bounds():
+    config = run.resolve_search({"update": ["expl", "popper"]})
+    assert [problem_of(config, cell, "cpu").spans[0].high for cell in (0, 1)] == [1000, 1]
