@@ -40,5 +40,5 @@ def draw(pooled: "Pooled") -> Figure:
             axes.legend(lines, names, ncols=2, markerscale=2.2, **place)
             axes.set(title=title, xlabel="Forecast probability", ylabel="Observed frequency")
             axes.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.04))
-        figure.suptitle("Calibration, in tenths of probability. Larger marks hold more forecasts")
+        figure.suptitle("Calibration. Larger marks hold more forecasts")
     return figure

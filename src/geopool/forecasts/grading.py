@@ -12,8 +12,8 @@ from geopool.forecasts.data import Forecasts
 from geopool.pooling.kernels import compute
 from geopool.rules.logspace import log
 
-BINS = 10
-"""The number of equal bins of probability in which calibration is judged."""
+MANY = 200
+"""From this many resolved questions, calibration is judged in tenths, and not in fifths."""
 
 
 def brier_convention(forecasts: Forecasts) -> str:
@@ -33,8 +33,9 @@ def grade(
     """The leaderboard and the calibration, given each pool's log probabilities in each block."""
     entrants = pd.DataFrame({"name": [*forecasts.forecasters, *pools]})
     entrants["kind"] = ["forecaster"] * len(forecasts.forecasters) + kinds
+    bins = 10 if (forecasts.truth >= 0).sum() >= MANY else 5
     totals = np.zeros((3, len(entrants)))
-    binned = np.zeros((3, len(entrants) * BINS))
+    binned = np.zeros((3, len(entrants) * bins))
     shown = forecasts.shown
     for index, block in enumerate(blocks):
         log_p = np.stack([each[index] for each in pools.values()])
@@ -47,13 +48,13 @@ def grade(
         seat, slot, at = np.nonzero(counted[:, None] & shown[block.answers] & (block.answers >= 0))
         p = p[seat, slot, at]
         # The margin keeps a pool of 0.3, which rounding may leave a hair below, in its bin.
-        cell = who[seat, at] * BINS + np.minimum((p * BINS + 1e-9).astype(int), BINS - 1)
+        cell = who[seat, at] * bins + np.minimum((p * bins + 1e-9).astype(int), bins - 1)
         binned += _sums(cell, p, block.truth[slot, at], binned.shape[1])
 
     board = _means(entrants, totals, ["questions", "brier", "log"])
     if not forecasts.has_options:
         board["brier"] /= 2
-    repeated = entrants.loc[entrants.index.repeat(BINS)]
+    repeated = entrants.loc[entrants.index.repeat(bins)]
     return (
         board.sort_values([score, "brier"], kind="stable", ignore_index=True),
         _means(repeated, binned, ["forecasts", "probability", "frequency"]),

@@ -30,7 +30,7 @@ class Pooled:
     leaderboard: pd.DataFrame | None
     """The mean scores of forecasters and pools, best first, if any outcome is known."""
     calibration: pd.DataFrame | None
-    """For each of them and each tenth of probability: the mean forecast, and how often it held."""
+    """For each of them and each bin of probability: the mean forecast, and how often it held."""
     brier: str
     """The convention of the Brier score."""
     fits: dict[str, Fit]

@@ -11,6 +11,9 @@ import xarray as xr
 
 from geopool.errors import InputError
 
+_UNNAMED = "dim_0"
+"""The name that xarray gives to a first dimension that has none."""
+
 
 @dataclass(frozen=True)
 class Form:
@@ -48,6 +51,8 @@ class Form:
         if self.labelled is None or not isinstance(table, xr.DataArray):
             return table
         dim = self.labelled.dims[-1]
+        if dim not in table.dims and _UNNAMED in (dim, table.dims[0]):
+            table = table.rename({table.dims[0]: dim})
         if dim not in table.dims:
             raise InputError(f"{name} must have the dimension {dim!r}, but has {table.dims}")
         return match(self.labelled, table)[1].transpose(dim, ...)
@@ -64,7 +69,7 @@ def is_traced(values: Any) -> bool:
 def labelled(given: Any) -> Any:
     """A dict or a pandas object as a DataArray, so that its labels are never ignored."""
     if isinstance(given, Mapping):
-        return xr.DataArray(list(given.values()), {"dim_0": list(given)})
+        return xr.DataArray(list(given.values()), {_UNNAMED: list(given)})
     if hasattr(given, "to_xarray"):
         return xr.DataArray(given)
     return given
@@ -102,8 +107,9 @@ def line_up(given: Iterable[Any], dim: Hashable | None = None) -> tuple[list[Any
     if places:
         dim = items[places[0]].dims[-1] if dim is None else dim
         for place in places:
-            if items[place].dims == ("dim_0",):  # The name that xarray gives for want of one.
-                items[place] = items[place].rename(dim_0=dim) if dim != "dim_0" else items[place]
+            own = items[place].dims
+            if len(own) == 1 and own[0] != dim and _UNNAMED in (own[0], dim):
+                items[place] = items[place].rename({own[0]: dim})
             if dim not in items[place].dims:
                 raise InputError(f"expected the dimension {dim!r}, but found {items[place].dims}")
         spread = xr.broadcast(*match(*(items[place] for place in places)))
@@ -133,7 +139,7 @@ def stack(arrays: list[Any], axis: int = 0) -> Any:
 
 
 def yes_no(p: Any) -> Any:
-    """Probabilities of events as distributions over no and yes, along a new last axis.
+    """Probabilities of events as distributions over no (0) and yes (1), along a new last axis.
 
     >>> yes_no([0.25, 1.0]).tolist()
     [[0.75, 0.25], [0.0, 1.0]]
@@ -141,5 +147,5 @@ def yes_no(p: Any) -> Any:
     p = labelled(p)
     both = stack([1 - bare(p), bare(p)], -1)
     if isinstance(p, xr.DataArray):
-        return p.expand_dims(answer=["no", "yes"], axis=-1).copy(data=both)
+        return p.expand_dims(answer=[0, 1], axis=-1).copy(data=both)
     return jnp.asarray(both) if isinstance(p, jax.Array) else both

@@ -19,12 +19,13 @@ def states(p: Any, dim: Hashable | None) -> xr.DataArray | None:
     return p[dim] if dim in p.indexes else None
 
 
-def one_hot(labels: xr.DataArray, chosen: Any) -> xr.DataArray:
-    """A mark on the state that each of the chosen labels names."""
-    for label in np.ravel(np.asarray(chosen, object)):
-        if label not in labels.indexes[labels.dims[0]]:
-            raise unknown("label", label, map(str, labels.values[:20]))
-    return xr.DataArray(chosen) == labels
+def positions(labels: xr.DataArray, chosen: Any) -> np.ndarray:
+    """The position of the state that each of the chosen labels names."""
+    places = {label: place for place, label in enumerate(labels.values.tolist())}
+    try:
+        return np.vectorize(places.__getitem__, [int])(np.asarray(chosen, object))
+    except KeyError as error:
+        raise unknown("label", error.args[0], map(str, labels.values[:20])) from None
 
 
 def marks(p: Any, event: Any, dim: Hashable | None) -> Any:
@@ -37,4 +38,4 @@ def marks(p: Any, event: Any, dim: Hashable | None) -> Any:
     labels = states(p, dim)
     if labels is None:
         raise InputError("an event must be True or False for each state, unless p has labels")
-    return one_hot(labels, xr.DataArray(np.ravel(event), dims="chosen")).any("chosen")
+    return labels.copy(data=np.isin(range(len(labels)), positions(labels, event)))

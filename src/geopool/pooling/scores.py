@@ -13,7 +13,7 @@ from geopool import rules
 from geopool.errors import InputError
 from geopool.pooling import checks, kernels
 from geopool.pooling.arrays import bare, labelled, line_up
-from geopool.pooling.events import one_hot, states
+from geopool.pooling.events import positions, states
 
 
 def brier(p: Any, truth: Any, *, dim: Hashable | None = None) -> Any:
@@ -50,17 +50,12 @@ def _score(rule: rules.Rule, p: Any, truth: Any, dim: Hashable | None) -> Any:
         raise InputError("a score needs two or more hypotheses: for one event, give yes_no(p)")
     truth = labelled(truth)
     labels = states(p, dim)
-    if labels is not None and not isinstance(truth, xr.DataArray) and np.ndim(truth):
-        marks = one_hot(labels, truth).values
-    elif labels is not None:
-        marks = one_hot(labels, truth)
-    else:
-        positions = bare(truth)
-        problem = f"truth must be a position from 0 to {size - 1}, not {{value}}"
-        checks.require(positions, lambda x: np.isin(x, range(size)), problem)
-        marks = positions[..., None] == np.arange(size).reshape(*[1] * positions.ndim, -1)
-        if isinstance(truth, xr.DataArray) and form.labelled is not None:
-            marks = xr.DataArray(marks, truth.coords, [*truth.dims, form.labelled.dims[-1]])
+    places = bare(truth) if labels is None else positions(labels, truth)
+    problem = f"truth must be a position from 0 to {size - 1}, not {{value}}"
+    checks.require(places, lambda x: np.isin(x, range(size)), problem)
+    marks = places[..., None] == np.arange(size).reshape(*[1] * places.ndim, -1)
+    if isinstance(truth, xr.DataArray) and form.labelled is not None:
+        marks = xr.DataArray(marks, truth.coords, [*truth.dims, form.labelled.dims[-1]])
     (values, marks), form = line_up([p, marks], dim)
     values = checks.distributions("p", values)
     return form.dress_numbers(kernels.compute(kernels.scored, rule, values, marks, static=1))
