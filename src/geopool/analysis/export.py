@@ -15,7 +15,7 @@ from geopool.analysis.files import OVERWRITE, require_suffix, writing
 from geopool.analysis.measures import find_measures, measure_names
 from geopool.errors import InputError, unknown
 from geopool.keys import Key, flag, list_of, text
-from geopool.tables.writing import _guarded as guarded
+from geopool.tables.writing import guarded as guarded
 
 SUFFIXES = (".csv", ".parquet")
 
@@ -72,9 +72,10 @@ def _measures(ds: xr.Dataset, given: Any, summary: bool) -> dict[str, xr.DataArr
     for measure in measures:
         if not given and measure.mean.dims != measures[0].mean.dims:
             continue
-        if measure.sem is None:
+        if f"{measure.name}_sem" not in ds:
             columns[measure.name] = measure.mean
         elif summary or measure.per_run is None:
+            assert measure.sem is not None
             columns |= {f"{measure.name}_mean": measure.mean, f"{measure.name}_sem": measure.sem}
         else:
             columns[measure.name] = measure.per_run

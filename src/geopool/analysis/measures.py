@@ -40,8 +40,8 @@ class Measure:
     def sem(self) -> xr.DataArray | None:
         """The standard errors of the means, if the model is random."""
         if self._some_runs_dropped:
-            spread = self.ds[self.name].astype(float).std("run", ddof=1, skipna=False)
-            return spread / self.runs**0.5
+            spread = self.ds[self.name].astype(float).std("run", skipna=False)
+            return spread / (self.runs - 1 or np.nan) ** 0.5
         return self.ds.get(f"{self.name}_sem")
 
     @property

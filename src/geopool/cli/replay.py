@@ -26,7 +26,7 @@ def run(words: Sequence[str]) -> None:
     result, keys = read_words("replay", words)
     out = destination(result, keys, ".nc", tag="-replay")
     rebuilt = replay(result, out, **keys)
-    print(f"Replayed {replayed(rebuilt)}".rstrip(), rebuilt.attrs["check"], sep="\n")
+    print(f"Replayed {replayed(rebuilt) or 'the only cell'}", rebuilt.attrs["check"], sep="\n")
     print(f"Wrote {out}")
     if rebuilt.sizes:
         figure = out.with_suffix(".png")

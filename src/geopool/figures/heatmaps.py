@@ -4,6 +4,7 @@ The panels are placed by arithmetic. A layout engine would draw the whole figure
 """
 
 import math
+import textwrap
 
 import matplotlib as mpl
 import numpy as np
@@ -53,8 +54,8 @@ def draw(cells: xr.Dataset, measure: Measure, layout: Layout, colours: str) -> F
     tall = tall if is_numeric(y) else max(tall, LINE * min(y.size, 40))
     slanted = not is_numeric(x) and x.size * (x_label + 0.05) > across
     heading = 0.12 + LINE * len(panels[0][0].splitlines())
-    title = layout.wrapped(layout.title)
-    foot = 0.5 + 0.71 * x_label * slanted + 0.25 * ("best" in cells)
+    title, narrow = layout.wrapped(layout.title), layout.width < 5.5
+    foot = 0.5 + 0.71 * x_label * slanted + (0.25 + 0.25 * narrow) * ("best" in cells)
     height = foot + layout.rows * (tall + heading) + 0.22 * len(title.splitlines())
     figure = Figure(figsize=(layout.width, height))
 
@@ -87,8 +88,8 @@ def draw(cells: xr.Dataset, measure: Measure, layout: Layout, colours: str) -> F
     if "best" in cells:
         names = ["best", cells.attrs["tied"]][: 1 + bool((cells.tied & ~cells.best).any())]
         marks = [_marks([], [], look) for look in (_STAR, _DOT)][: len(names)]
-        size = min(7, 1.15 * layout.width + 0.5)
-        figure.legend(marks, names, loc="lower center", ncols=2, fontsize=size, handletextpad=0.1)
+        names = [textwrap.fill(name, int(15 * layout.width)) for name in names]
+        figure.legend(marks, names, loc="lower center", ncols=2 - narrow, fontsize=7)
     return figure
 
 
@@ -136,9 +137,19 @@ def _marks(x: np.ndarray | list[float], y: np.ndarray | list[float], look: dict)
     return Line2D(x, y, linestyle="", color="white", markeredgecolor="black", clip_on=False, **look)
 
 
+def _names(labels: xr.DataArray, places: range) -> list[str]:
+    """The labels at these places, with long numbers rounded as far as keeps them apart."""
+    values = labels.values[places]
+    names = [label(value) for value in values]
+    if labels.dtype.kind != "f" or max(map(len, names), default=0) <= 6:
+        return names
+    rounded = ([f"{value:.{digits}g}" for value in values] for digits in range(3, 7))
+    return next((short for short in rounded if len(set(short)) == len(short)), names)
+
+
 def _label_width(labels: xr.DataArray) -> float:
     """The width of an axis's longest label, in inches."""
-    longest = max(map(label, labels.values[:: max(labels.size // 100, 1)]), key=len)
+    longest = max(_names(labels, range(0, labels.size, max(labels.size // 100, 1))), key=len)
     return text_to_path.get_text_width_height_descent(longest, FontProperties(), False)[0] / 72
 
 
@@ -147,7 +158,7 @@ def _ticks(axis: Axis, labels: xr.DataArray, room: float, shown: bool) -> None:
     least = math.ceil(labels.size / max(room, 1))
     steps = [n for n in range(least, 2 * least + 1) if (labels.size - 1) % n == 0]
     places = range(0, labels.size, steps[0] if steps else least) if shown else range(0)
-    axis.set_ticks(places, [literal(label(labels.values[at])) for at in places])
+    axis.set_ticks(places, [literal(name) for name in _names(labels, places)])
 
 
 def _colour_bar(axes: Axes, scale: ScalarMappable, measure: Measure, named: bool) -> None:

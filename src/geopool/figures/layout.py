@@ -99,7 +99,8 @@ def arrange(measure: Measure, options: Mapping[str, Any], axes: bool = True) -> 
     )
     if not axes:
         rivals = [dim for dim in spare if dim not in groups and data.sizes[dim] <= MAX_LINES]
-        hue, spare = hue or next(iter(rivals), None), [d for d in groups if d in spare]
+        hue = hue or next((d for d in rivals if len(rivals) > 1 or not is_numeric(data[d])), None)
+        spare = [dim for dim in groups if dim in spare]
     else:
         x = x or (spare.pop() if spare else None)
         if x is None and (y or hue):
@@ -170,7 +171,8 @@ def add_key(figure: Figure, layout: Layout, entries: Mapping[str, Artist], note:
         names, title = map(literal, entries), literal(layout.hue or "")
         figure.legend(entries.values(), names, title=title, loc="outside right center")
     if note:
-        figure.supxlabel(literal(textwrap.fill(note, int(18 * layout.width))), fontsize=7)
+        lines = (textwrap.fill(line, int(17 * layout.width)) for line in note.splitlines())
+        figure.supxlabel(literal("\n".join(lines)), fontsize=7)
 
 
 def _columns(sizes: list[int], heat_maps: bool) -> int:

@@ -43,8 +43,8 @@ def draw(cells: xr.Dataset, measure: Measure, layout: Layout, level: float) -> F
     notes = [error_note("Bands" if ordered else "Bars", measure, level)]
     if "best" in cells:
         rings = (cells.tied & ~cells.best).any()
-        notes += ["Star: best.", f"Ring: {cells.attrs['tied']}." * bool(rings)]
-    add_key(figure, layout, entries if layout.hue else {}, " ".join(filter(None, notes)))
+        notes.append("Star: best." + f" Ring: {cells.attrs['tied']}." * bool(rings))
+    add_key(figure, layout, entries if layout.hue else {}, "\n".join(filter(None, notes)))
     return figure
 
 

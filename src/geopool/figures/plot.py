@@ -23,7 +23,7 @@ from geopool.analysis.measures import (
     read_better,
 )
 from geopool.analysis.pareto import front_of
-from geopool.errors import unknown
+from geopool.errors import InputError, unknown
 from geopool.figures import fronts, heatmaps, lines
 from geopool.figures.layout import Layout, arrange, in_order
 from geopool.figures.style import FORMATS, WIDTH, save, style
@@ -76,6 +76,8 @@ def plot(
     if out is not None:
         require_suffix(out, FORMATS)
     overwrite = OVERWRITE.read(overwrite)
+    if isinstance(result, str) and result in ("figure5", "figure6") and not Path(result).exists():
+        raise InputError(f"{result} is drawn from a sweep: run geopool sweep experiment={result}")
     with style():
         if isinstance(result, str) and result in PAPER_FIGURES:
             figure = _paper_figure(result, keys)

@@ -1,0 +1,125 @@
+"""The report, in a real browser, and the command that it gives."""
+
+import json
+import shlex
+import shutil
+
+import numpy as np
+import pytest
+from made_up import result, saved, valley
+from playwright.sync_api import expect, sync_playwright
+
+from geopool import InputError, report
+from geopool.analysis.command import command_for
+from geopool.cli.arguments import parse_words
+from geopool.cli.main import main
+from geopool.figures import report as reports
+from geopool.sweeps.config import resolve
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    found = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not found:
+        pytest.skip("no chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=found)
+
+
+@pytest.fixture
+def opened(browser, tmp_path):
+    """Opens a result's report offline. Any error, dialog or request fails the test."""
+    context, faults, path = browser.new_context(offline=True), [], tmp_path / "report.html"
+
+    def open_report(ds, **keys):
+        report(ds, path, **keys)
+        page = context.new_page()
+        page.on("pageerror", faults.append)
+        page.on("dialog", lambda dialog: (faults.append(dialog), dialog.dismiss()))
+        page.on("console", lambda message: message.type == "error" and faults.append(message))
+        page.on("request", lambda x: x.url.startswith(("file:", "data:")) or faults.append(x))
+        page.goto(path.as_uri())
+        page.wait_for_selector("body[data-drawn]")
+        return page
+
+    yield open_report
+    context.close()
+    assert not faults
+
+
+def trace(page, field, number=0):
+    return page.evaluate(f"document.getElementById('chart').data[{number}].{field}")
+
+
+def hover_lines(page):
+    """What the pointer shows in the middle of the chart."""
+    page.locator(".nsewdrag").hover(force=True)
+    lines = page.locator(".hovertext tspan.line")
+    expect(lines.first).to_be_visible()
+    return lines.all_text_contents()
+
+
+def test_heat_maps_selectors_and_tables(opened):
+    ds = valley()
+    page = opened(ds)
+    np.testing.assert_array_equal(trace(page, "z"), ds.brier_mean.sel(bias=0.1).T)
+    page.select_option("#slice-0", "0.3")
+    np.testing.assert_array_equal(trace(page, "z"), ds.brier_mean.sel(bias=0.3).T)
+    assert (trace(page, "x", 2), trace(page, "y", 2)) == ([6], [8])
+    sem = float(ds.brier_sem.sel(bias=0.3, c=0.5, epsilon=1))
+    assert hover_lines(page) == ["c = 0.5", "epsilon = 1", f"brier = 43.4 ± {sem:.2g}"]
+    expect(page.locator("#best tbody tr").first).to_contain_text("20.00 ±")
+    expect(page.locator("#command")).to_contain_text("geopool sweep model=community")
+    expect(page.locator("#provenance")).to_contain_text("seed7")
+
+    page.select_option("#measure", "speed")
+    page.select_option("#x", "epsilon")
+    np.testing.assert_array_equal(trace(page, "z"), ds.speed_mean.sel(bias=0.3))
+    page.select_option("#y", "(the measure)")
+    page.select_option("#slice-1", "0.7")
+    np.testing.assert_array_equal(trace(page, "y"), ds.speed_mean.sel(bias=0.3, c=0.7))
+    expect(page.locator("#best-title")).to_contain_text("Lowest speed")
+
+
+def test_users_names_stay_text(opened):
+    names = ["</script><b>a</b>", '<a href="b.html">%{z} &amp; é</a>', "<!-- $title"]
+    ds = result({"prior": names, "pool": names}, brier=np.arange(9).reshape(3, 3))
+    page = opened(ds, title=names[0])
+    assert page.title() == page.locator("h1").text_content() == names[0]
+    assert page.locator(".xtick text").all_text_contents() == names
+    assert hover_lines(page)[:2] == [f"prior = {names[1]}", f"pool = {names[1]}"]
+    assert page.locator("#best td").first.text_content() == names[0]
+    assert page.locator("b, a[href='b.html'], .main-svg a").count() == 0
+
+
+def test_one_cell_with_no_kept_runs(opened):
+    page = opened(valley(keep_runs=False), bias=0.1, c=0.2, epsilon=2)
+    assert trace(page, "y") == [pytest.approx(20)]
+    expect(page.locator("#best")).to_be_hidden()
+    expect(page.locator("#provenance")).to_contain_text("shown herebias=0.1 c=0.2 epsilon=2")
+
+
+def test_a_page_holds_what_fits_and_says_what_is_unpaired(monkeypatch, tmp_path):
+    monkeypatch.setattr(reports, "MAX_CELLS", 100)
+    path = saved(valley(keep_runs=False), tmp_path / "r.nc")
+    with pytest.raises(InputError, match="a report holds 100 cells"):
+        report(path, tmp_path / "a.html")
+    assert main(["report", path, "bias=0.1"]) == 0
+    page = (tmp_path / "r-bias=0.1.html").read_text("utf-8")
+    assert '"leftOut": ["speed"]' in page and "unpaired, since the runs were not kept" in page
+
+
+def test_the_command_gives_the_same_sweep(tmp_path):
+    priors = [tmp_path / name for name in ("it's, $(a) [b].csv", 'é "c" ${d}\\e.csv')]
+    for prior in priors:
+        prior.write_text("0.25,0.25,0.5")
+    keys = {"hypotheses": 3, "bias": [0.5, "prior"], "prior": [*map(str, priors), "beta"]}
+    keys |= {"c": "0..1:0.1", "epsilon": [1e-9, 1 / 3], "agents": "2..9", "keep_runs": False}
+    keys |= {"network": [[0, 1]], "directed": [True, False], "measures": ["speed"], "seed": 2**62}
+    recipe = resolve(keys).recipe()
+    command = command_for({"geopool_kind": "sweep", "config": json.dumps(recipe)})
+    bare, read = parse_words(shlex.split(command))
+    assert bare == ["geopool", "sweep"] and resolve(read).recipe() == recipe
+    assert " c=0..1:0.1 " in command
