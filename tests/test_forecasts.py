@@ -230,6 +230,7 @@ def test_calibration_bins_the_forecasts(saved):
     [
         (ELECTION, "", "row 2, column 2 (votes): 9 is not a probability"),
         (ELECTION, "", "ignore=[votes]"),
+        ("q,a,remark\nx,0.5,checked\n", "", "ignore=[remark]"),
         ("q,a,b\nx,0.5,-0.1\n", "", "row 2, column 3 (b): -0.1 is not a probability"),
         ("q,a\nx,0.5\n\nX,0.5\n", "", "row 4, column 1 (q): this repeats the question of row 2"),
         ("q,forecaster,probability\nx,a,1\nx,a,1\n", "", "row 3, column 1 (q): this repeats"),

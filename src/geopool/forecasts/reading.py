@@ -108,7 +108,10 @@ def _wide(table: Table, question: int, answers: Answers, settings: dict[str, Any
     others = _other_columns(table, [table.columns[question], "option", "outcome", ""])
     names = np.array(table.columns, object)
     places = np.array(others, int)[_chosen(names[others], settings)]
-    values = _probabilities(table, places.tolist(), settings["percent"], is_long=False)
+    values = np.empty((len(table), len(places)))
+    for column, place in enumerate(places):
+        advice = f". If this column is no forecaster, ignore=[{names[place]}] leaves it out"
+        values[:, column] = _probabilities(table, place, settings["percent"], advice)
     row, forecaster = np.nonzero(~np.isnan(values))
     return _Stated(names[places], row, forecaster, values[row, forecaster])
 
@@ -120,28 +123,25 @@ def _long(table: Table, question: int, answers: Answers, settings: dict[str, Any
     chosen = _chosen(names, settings)
     renumbered = np.full(len(names), -1)
     renumbered[chosen] = range(len(chosen))
-    places = [table.place("probability")]
-    values = _probabilities(table, places, settings["percent"], is_long=True)[:, 0]
+    values = _probabilities(table, table.place("probability"), settings["percent"])
     row = np.flatnonzero(~np.isnan(values) & (renumbered[author] >= 0))
     return _Stated(names[chosen], row, renumbered[author[row]], values[row])
 
 
-def _probabilities(table: Table, places: list[int], percent: bool, is_long: bool) -> np.ndarray:
-    """These columns, with NaN for a missing forecast."""
-    advice = "" if is_long else ". If this column is no forecaster, ignore=[NAME] leaves it out"
+def _probabilities(table: Table, place: int, percent: bool, advice: str = "") -> np.ndarray:
+    """A column, with NaN for a missing forecast. An error ends with the advice."""
     try:
-        values = table.block(places)
+        values = table.block([place])[:, 0]
     except InputError as error:
         raise InputError(f"{error}{advice}") from None
     if percent:
-        signed = np.frompyfunc(lambda cell: cell.endswith("%"), 1, 1)(table.cells[:, places])
-        values = np.where(signed.astype(bool), values, values / 100)
-    for row, column in np.argwhere((values < 0) | (values > 1))[:1]:
-        place = places[column]
-        if not percent and 1 < values[row, column] <= 100:
+        signed = [cell.endswith("%") for cell in table.cells[:, place]]
+        values = np.where(signed, values, values / 100)
+    for row in np.flatnonzero((values < 0) | (values > 1))[:1]:
+        if not percent and 1 < values[row] <= 100:
             advice += ". If all the numbers are percentages, set percent=true"
         problem = f"{table.cells[row, place]} is not a probability from 0 to 1{advice}"
-        raise table.error(row, place, problem.replace("NAME", table.columns[place]))
+        raise table.error(row, place, problem)
     return values
 
 

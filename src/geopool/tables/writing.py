@@ -26,10 +26,10 @@ def write_table(path: Path, columns: Mapping[str, np.ndarray]) -> None:
     if path.suffix.lower() == ".xlsx":
         _write_workbook(path, columns)
         return
-    cells = (_numerals(x) if x.dtype.kind in "fi" else _guarded(x) for x in columns.values())
+    cells = (_numerals(x) if x.dtype.kind in "fi" else guarded(x) for x in columns.values())
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
-        writer.writerow(_guarded(columns))
+        writer.writerow(guarded(columns))
         writer.writerows(zip(*cells, strict=True))
 
 
@@ -37,7 +37,7 @@ def _numerals(values: np.ndarray) -> list[str]:
     return [f"{value:.12g}" if value == value else "" for value in values.tolist()]
 
 
-def _guarded(words: Iterable[str]) -> list[str]:
+def guarded(words: Iterable[str]) -> list[str]:
     """Text, with an apostrophe before any that a spreadsheet would compute."""
     return [f"'{x}" if x.startswith(_FORMULA) and not NUMERAL.fullmatch(x) else x for x in words]
 
