@@ -31,7 +31,7 @@ ODD = 'it\'s a "$(touch pwned)"; `touch pwned` & #1 é'
 
 @pytest.fixture
 def command(tmp_path, monkeypatch, capsys):
-    """Runs a command in an empty folder, with the sweep held at its sixth run until `gate` exists."""
+    """Runs a command in an empty folder. Sweeps wait at their sixth run until `gate` exists."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("NOISE_GATED", "5")
     monkeypatch.setenv("NOISE_GATE", str(tmp_path / "gate"))

@@ -7,9 +7,10 @@ import secrets
 import tempfile
 import time
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -95,27 +96,22 @@ def open_result(result: "str | Path | xr.Dataset") -> "xr.Dataset":
     """A finished result, opened without loading its data."""
     import xarray as xr  # noqa: PLC0415 (slow to import)
 
-    name = "that dataset" if isinstance(result, xr.Dataset) else result
-    try:
-        ds = (
-            result
-            if isinstance(result, xr.Dataset)
-            else xr.open_dataset(Path(result), engine="netcdf4")
-        )
-    except FileNotFoundError:
-        if checkpoint_folder(str(name)).is_dir():
-            raise InputError(f"{name} is not finished: see geopool status") from None
-        raise InputError(f"cannot open {name}: no such file") from None
-    except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or str(error).splitlines()[0]
-        raise InputError(f"cannot open {name}: {cause}") from None
+    if isinstance(result, xr.Dataset):
+        name, ds = "that dataset", result
+    else:
+        name, path = str(result), Path(result).expanduser()
+        try:
+            ds = xr.open_dataset(path, engine="netcdf4")
+        except (OSError, ValueError) as error:
+            raise InputError(_why_unopened(path, error)) from None
     found = ds.attrs.get("geopool_format")
-    if found is None or found > FORMAT_VERSION:
-        if ds is not result:
-            ds.close()
-        what = "is not a geopool result" if found is None else "needs a newer geopool"
-        raise InputError(f"{name} {what}")
-    return ds
+    if isinstance(found, Integral) and found <= FORMAT_VERSION:
+        return ds
+    if ds is not result:
+        ds.close()
+    if isinstance(found, Integral):
+        raise InputError(f"{name} needs a newer geopool")
+    raise InputError(f"{name} is not a geopool result. It holds: {_few(ds.data_vars) or 'nothing'}")
 
 
 def checkpoint_folder(path: str | Path) -> Path:
@@ -164,7 +160,27 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
     names = [name for name in {**new, **old} if old.get(name) != new.get(name)]
     if len(names) > 1 and CODE in names:
         names.remove(CODE)
-    return f"it differs in {', '.join(names[:4])}{', …' * (len(names) > 4)}" if names else ""
+    return f"it differs in {_few(names)}" if names else ""
+
+
+def _why_unopened(path: Path, error: Exception) -> str:
+    with suppress(OSError):
+        if path.is_dir() and path.suffix == ".checkpoint":
+            return f"{path} is the checkpoint of an unfinished result: see geopool status"
+        if path.is_dir():
+            results = _few(sorted(found.name for found in path.glob("*.nc")))
+            return f"{path} is a folder, not a result" + f". It holds: {results}" * bool(results)
+        if not path.exists() and checkpoint_folder(path).is_dir():
+            return f"{path} is not finished: see geopool status"
+    cause = getattr(error, "strerror", None) or str(error).splitlines()[0]
+    if "Unknown file format" in cause:
+        return f"{path} is not a geopool result (it is not a netCDF file)"
+    return f"cannot open {path}: {cause}"
+
+
+def _few(names: Iterable[Any]) -> str:
+    names = list(map(str, names))
+    return ", ".join(names[:4] + ["…"] * (len(names) > 4))
 
 
 def _refuse_special(path: str | Path) -> None:

@@ -16,7 +16,7 @@ from geopool.cluster.slurm import ENDED, MERGE, STARTED, Jobs, last_line
 from geopool.errors import GeopoolError, InputError
 from geopool.results import checkpoint_folder, open_result
 from geopool.sweeps.checkpoint import Checkpoint
-from geopool.sweeps.grid import WHOLE, Shard
+from geopool.sweeps.grid import Shard
 from geopool.sweeps.ledger import Ledger
 
 QUIET_SECONDS = 300
@@ -57,7 +57,7 @@ class Status:
 def status(out: Path) -> Status:
     """The status of the result at `out`."""
     if layout := Checkpoint(out).layout():
-        found = _of_sweep(Ledger(out, layout, verify=WHOLE))
+        found = _of_sweep(Ledger(out, layout))
     elif parts := Parts.of(out):
         found = _of_search(parts)
     elif out.exists():
@@ -138,5 +138,6 @@ def _of_job(known: tuple[str, str] | None, log: Path) -> Share:
         return Share("stopped", ENDED["CANCELLED"], log)
     own = re.findall(r"^geopool: (.*)", lines, re.MULTILINE)
     others = re.findall(r"^\w+(?:Error|Exception)\b.*|^.*oom.kill.*", lines, re.MULTILINE)
-    causes = [*own[-1:], ENDED.get(state), *others[-1:], last_line(lines)]
+    endings = re.findall(r"^srun: error: .*task \d+: (.*)", lines, re.MULTILINE)
+    causes = [*own[-1:], ENDED.get(state), *others[-1:], *endings[-1:], last_line(lines)]
     return Share("failed", next(filter(None, causes), "it ended without a word"), log)

@@ -12,6 +12,7 @@ from submitit.helpers import DelayedSubmission
 
 from geopool.cluster.slurm import STARTED, command
 from geopool.errors import GeopoolError
+from geopool.results import remove_unfinished
 
 
 @dataclass
@@ -26,11 +27,11 @@ class Task:
         try:
             self.work()
         except GeopoolError as error:
-            sys.exit(f"geopool: {error}")
+            _end(f"geopool: {error}")
         except UncompletedJobError:
-            sys.exit(
-                "geopool: it ran out of time too often: raise cluster.time or cluster.requeues"
-            )
+            _end("geopool: it ran out of time too often: raise cluster.time or cluster.requeues")
+        except SystemExit:
+            _end("The task has stopped, to be requeued.")
 
     def checkpoint(self) -> DelayedSubmission:
         """What submitit requeues when the job is pre-empted or runs out of time."""
@@ -43,4 +44,12 @@ def _on_termination(number: int, _frame: object) -> None:
     job = JobEnvironment()
     if command("squeue", "-h", "--format=%T", f"--jobs={job.job_id}").split() == ["RUNNING"]:
         signal.raise_signal(signal.Signals[f"SIG{job.USR_SIG}"])
+    remove_unfinished()
     os._exit(128 + number)
+
+
+def _end(line: str) -> None:
+    """Fail with one line, and do not wait for the units that are under way."""
+    print(line, file=sys.stderr, flush=True)
+    remove_unfinished()
+    os._exit(1)

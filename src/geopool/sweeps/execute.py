@@ -44,10 +44,10 @@ def execute(tasks: Iterable[Callable[[], T]], workers: Sequence[jax.Device]) -> 
         while running:
             finished, running = wait(running, return_when=FIRST_COMPLETED)
             running |= set(itertools.islice(futures, len(finished)))
-            yield from (future.result() for future in finished)
-    except Exception:
-        pool.shutdown(cancel_futures=True)
-        raise
+            for future in finished:
+                if future.exception():
+                    pool.shutdown(cancel_futures=True)
+                yield future.result()
     finally:
         # An interruption does not wait for the tasks that are under way.
         pool.shutdown(wait=False, cancel_futures=True)
