@@ -172,10 +172,10 @@ def _why_unopened(path: Path, error: Exception) -> str:
             return f"{path} is a folder, not a result" + f". It holds: {results}" * bool(results)
         if not path.exists() and checkpoint_folder(path).is_dir():
             return f"{path} is not finished: see geopool status"
-    cause = getattr(error, "strerror", None) or str(error).splitlines()[0]
-    if "Unknown file format" in cause:
-        return f"{path} is not a geopool result (it is not a netCDF file)"
-    return f"cannot open {path}: {cause}"
+        with path.open("rb") as file:
+            if not file.read(4).startswith((b"\x89HDF", b"CDF")):
+                return f"{path} is not a geopool result (it is not a netCDF file)"
+    return f"cannot open {path}: {getattr(error, 'strerror', None) or str(error).splitlines()[0]}"
 
 
 def _few(names: Iterable[Any]) -> str:
