@@ -114,7 +114,7 @@ def _densities(
     """Curves over the bias, on a grid that is fine wherever one of these Betas is sharp."""
     even = np.linspace(0, 1, 1001)[1:-1]
     bulks = [stats.beta.interval(1 - 1e-6, *beta.parameters) for beta in betas]
-    bias = np.unique(np.concatenate([even, *(np.linspace(*bulk, num=301) for bulk in bulks)]))
+    bias = np.unique(np.concatenate([even, *(np.linspace(low, high, 301) for low, high in bulks)]))
     bias = bias[(bias > 1e-9) & (bias < 1 - 1e-9)]
     # A density that is infinite at an end leaves the picture there.
     peaks = [beta.pdf(bias if min(beta.parameters) >= 1 else even[9:-9]).max() for beta in betas]
