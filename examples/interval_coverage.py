@@ -29,9 +29,7 @@ def main(trials):
     truth = long.brier_mean
     cells = [{"c": c, "epsilon": e} for c in truth.c.values for e in truth.epsilon.values]
     best = min(cells, key=lambda cell: truth.sel(cell))
-    print(
-        "| Runs | Intervals that hold: median pair | Mean | Worst | Best among the tied | Best is starred |"
-    )
+    print("| Runs | Intervals: all pairs | Second worst | Worst | Best is tied | Best is starred |")
     print("|---|---|---|---|---|---|")
     for runs in (20, 50, 200):
         small = small_sweeps(long, runs, trials)
@@ -43,7 +41,7 @@ def main(trials):
             margin = intervals.margin(intervals.paired(differences), tail=0.025)
             held.append(np.mean(abs(differences.mean(axis=-1) - real) <= margin))
         marks = geopool.best_cells(small, by="trial").sel(best)
-        shares = [np.median(held), np.mean(held), min(held), marks.tied.mean(), marks.best.mean()]
+        shares = [np.mean(held), sorted(held)[1], min(held), marks.tied.mean(), marks.best.mean()]
         print(f"| {runs} | {' | '.join(f'{float(share):.1%}' for share in shares)} |")
 
 

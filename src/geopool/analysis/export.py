@@ -15,7 +15,7 @@ from geopool.analysis.files import OVERWRITE, require_suffix, writing
 from geopool.analysis.measures import find_measures, measure_names
 from geopool.errors import InputError, unknown
 from geopool.keys import Key, flag, list_of, text
-from geopool.tables.writing import guarded as guarded
+from geopool.tables.writing import guarded
 
 SUFFIXES = (".csv", ".parquet")
 

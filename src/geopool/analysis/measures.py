@@ -34,7 +34,7 @@ class Measure:
         """Its mean over runs, or its value if the model is not random."""
         if self._some_runs_dropped:
             return self.ds[self.name].astype(float).mean("run", skipna=False, keep_attrs=True)
-        return self.ds.get(f"{self.name}_mean", self.ds.get(self.name))
+        return self.ds[f"{self.name}_mean" if f"{self.name}_mean" in self.ds else self.name]
 
     @cached_property
     def sem(self) -> xr.DataArray | None:

@@ -20,9 +20,9 @@ def draw(cells: xr.Dataset, layout: Layout, level: float) -> Figure:
     figure, grid = panel_grid(layout, sharex=layout.shared, sharey=layout.shared)
     up, along = (Measure(cells, name) for name in cells.attrs["measures"].split())
     points = xr.Dataset({"front": cells["front"]})
-    for axis, measure in (("x", along), ("y", up)):
+    for name, measure in (("x", along), ("y", up)):
         sem = measure.mean if measure.sem is None else measure.sem
-        points[axis], points[f"{axis}err"] = measure.mean, error_bars(sem, measure, level)
+        points[name], points[f"{name}err"] = measure.mean, error_bars(sem, measure, level)
 
     entries: dict[str, Artist] = {}
     for axes, (title, panel) in zip(grid, layout.split(points), strict=True):

@@ -5,6 +5,7 @@ The panels are placed by arithmetic. A layout engine would draw the whole figure
 
 import math
 import textwrap
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -22,7 +23,7 @@ from matplotlib.ticker import MaxNLocator
 from geopool.analysis.cells import label
 from geopool.analysis.measures import Measure
 from geopool.errors import InputError
-from geopool.figures.layout import Layout, is_numeric, label_edges
+from geopool.figures.layout import SLANTED, Layout, is_numeric, label_edges
 from geopool.figures.style import literal, plain_log_ticks
 
 LINE = 0.16
@@ -76,7 +77,7 @@ def draw(cells: xr.Dataset, measure: Measure, layout: Layout, colours: str) -> F
         _ticks(axes.xaxis, x, across / (LINE if slanted else x_label + 0.12), lowest)
         _ticks(axes.yaxis, y, tall / (LINE * (1.3 if is_numeric(y) else 0.9)), column == 0)
         for tick in axes.get_xticklabels() if slanted else ():
-            tick.set(rotation=45, horizontalalignment="right", rotation_mode="anchor")
+            tick.set(**SLANTED)
         last = column == layout.columns - 1
         if not layout.shared or (last and row == 0):
             _colour_bar(place(start + across + 0.06, bottom, 0.09, tall), scale, measure, last)
@@ -105,7 +106,7 @@ def _paint(axes: Axes, panel: xr.Dataset, scale: ScalarMappable, cell: tuple[flo
     """One panel's colours, marks and, where there is room, values. `cell` is in inches."""
     values = panel["value"].values
     rows, columns = values.shape
-    look = {"cmap": scale.cmap, "norm": scale.norm}
+    look: dict[str, Any] = {"cmap": scale.cmap, "norm": scale.norm}
     if values.size <= MOST_DRAWN:
         edges = np.arange(columns + 1) - 0.5, np.arange(rows + 1) - 0.5
         # An edge of the cell's own colour hides the seams that PDF viewers show.
@@ -119,7 +120,7 @@ def _paint(axes: Axes, panel: xr.Dataset, scale: ScalarMappable, cell: tuple[flo
 
     written = cell[0] >= 0.42 and cell[1] >= 0.17 and values.size <= 100
     for (row, column), value in np.ndenumerate(values if written else np.empty((0, 0))):
-        light = np.dot(scale.to_rgba(value)[:3], (0.3, 0.59, 0.11)) > 0.5
+        light = np.dot(scale.cmap(scale.norm(value))[:3], (0.3, 0.59, 0.11)) > 0.5
         words = f"{value:.0f}" if 1000 <= abs(value) < 1e5 else f"{value:.3g}"
         colour = "black" if light else "white"
         axes.text(column, row, words, color=colour, ha="center", va="center_baseline", size=7)

@@ -27,6 +27,9 @@ FEW_LINES = 6
 LOG_RATIO = 30
 """Positive values that differ by more than this factor get a logarithmic scale."""
 
+SLANTED: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+"""How names are set along an axis that has no room for them side by side."""
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -143,7 +146,7 @@ def in_order(cells: xr.Dataset, layout: Layout) -> xr.Dataset:
     return cells.sortby(jumbled) if jumbled else cells
 
 
-def panel_grid(layout: Layout, **sharing: bool) -> tuple[Figure, list[Axes]]:
+def panel_grid(layout: Layout, **sharing: Any) -> tuple[Figure, list[Axes]]:
     """A figure whose panels make room for their own labels."""
     height = min(0.7 * layout.width / layout.columns, 3.2) * layout.rows + 0.9
     figure = Figure(figsize=(layout.width, height), layout="constrained")

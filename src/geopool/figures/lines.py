@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from geopool.analysis import intervals
 from geopool.analysis.cells import label
 from geopool.analysis.measures import Measure
-from geopool.figures.layout import Layout, add_key, is_numeric, label_edges, panel_grid
+from geopool.figures.layout import SLANTED, Layout, add_key, is_numeric, label_edges, panel_grid
 from geopool.figures.style import COLOURS, MARKERS, literal, plain_log_ticks
 
 MOST_MARKED = 30
@@ -88,9 +88,13 @@ def _trace(axes: Axes, x: np.ndarray, line: xr.Dataset, look: dict, ordered: boo
     (drawn,) = axes.plot(x, y, **look)
     if "best" in line:
         best, tied = line["best"].values.ravel(), line["tied"].values.ravel()
-        ring = {"markerfacecolor": "none", "markersize": 7 if few else 3, "zorder": 3}
+        ring: dict[str, Any] = {
+            "markerfacecolor": "none",
+            "markersize": 7 if few else 3,
+            "zorder": 3,
+        }
         axes.plot(x[tied & ~best], y[tied & ~best], "ko", markeredgewidth=0.6, **ring)
-        star = {"markerfacecolor": look["color"], "markersize": 11, "zorder": 4}
+        star: dict[str, Any] = {"markerfacecolor": look["color"], "markersize": 11, "zorder": 4}
         axes.plot(x[best], y[best], "k*", markeredgewidth=0.6, **star)
     return drawn
 
@@ -101,8 +105,7 @@ def _scale_x(axes: Axes, x: xr.DataArray, layout: Layout) -> None:
     if not is_numeric(x):
         names = [literal(name) for name in values]
         crowded = len(names) * max(map(len, names)) > 11 * layout.width / layout.columns
-        slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-        axes.set_xticks(range(len(names)), names, **slant)
+        axes.set_xticks(range(len(names)), names, **(SLANTED if crowded else {}))
         axes.set_xlim(-0.5, len(names) - 0.5)
     elif 0 < 10 * values[0] < values[-1] and np.median(values) < 0.3 * values[-1]:
         axes.set_xscale("log")
