@@ -18,7 +18,7 @@ from geopool.tuning.landscape import Landscape
 
 SWEEP = {"bias": "even", "epsilon": 2, "measures": "gap"}
 SMALL = {"agents": 6, "rounds": 50, "runs": 110}
-JUMPY = SMALL | {"epsilon": 1}
+JUMPY = SMALL | {"epsilon": 1.5}
 
 RULES = """
 import jax.numpy as jnp
@@ -113,9 +113,9 @@ def test_alpha_finds_its_narrow_basin():
 
 
 def test_a_loss_that_jumps_is_searched_as_well_as_by_a_dense_grid():
-    ds = geopool.tune(**JUMPY, bounds=[0.01, 100])
-    dense = geopool.sweep(**SWEEP | JUMPY, c=np.geomspace(0.01, 100, 200))
-    assert ds.gradient == "differences" and ds.converged
+    ds = geopool.tune(**JUMPY, bounds=[0.05, 100])
+    dense = geopool.sweep(**SWEEP | JUMPY, c=np.geomspace(0.05, 100, 200))
+    assert ds.gradient == "differences" and ds.converged and not ds.at_bound
     assert ds.search_loss < 1.01 * dense.gap_mean.min()
 
 
@@ -150,7 +150,7 @@ def test_a_users_parameter_is_tuned_in_a_mixed_community(tmp_path):
 
 
 def test_stored_parts_join_into_the_same_result(tmp_path):
-    keys = JUMPY | {"epsilon": [0.5, 1], "bias": ["even", 0.3]}
+    keys = JUMPY | {"epsilon": [0.5, 1.5], "bias": ["even", 0.3]}
     whole = geopool.tune(**keys)
     config = run.resolve_search(json.loads(whole.config))
     for part in range(run.count_parts(config)):
@@ -158,7 +158,7 @@ def test_stored_parts_join_into_the_same_result(tmp_path):
     parts = [xr.load_dataset(tmp_path / f"{part}.nc") for part in range(4)]
     xr.testing.assert_identical(run.join_parts(config, parts), whole)
     alone = geopool.tune(**JUMPY, bias=0.3)
-    assert whole.c_opt.sel(bias="0.3", epsilon=1) == alone.c_opt
+    assert whole.c_opt.sel(bias="0.3", epsilon=1.5) == alone.c_opt
 
 
 def test_the_command_writes_prints_draws_and_replaces_nothing(tmp_path, monkeypatch, capsys):

@@ -24,9 +24,9 @@ def run(bench):
     finding = f"{long / short:.2f} times the memory"
     bench.report("A search of 100 times the rounds", finding, "1.2", long < 1.2 * short)
 
-    done, found = _search(bench, "jumps", "agents=50", "epsilon=1")
-    bench.report("`geopool tune agents=50 epsilon=1`", _finding(done, found))
-    _grid(bench, "A dense grid at epsilon=1", "1e-5..1e3:x1.06", found, "epsilon=1")
+    done, found = _search(bench, "jumps", "agents=50", "epsilon=1.5")
+    bench.report("`geopool tune agents=50 epsilon=1.5`", _finding(done, found))
+    _grid(bench, "A dense grid at epsilon=1.5", "1e-5..1e3:x1.06", found, "epsilon=1.5")
 
 
 def _search(bench, name, *words):

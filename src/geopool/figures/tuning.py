@@ -1,7 +1,7 @@
 """A search's figure: the loss profile, the paths of the descents, and the optimum along a list."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -100,8 +100,8 @@ def _curves(panels: list[Axes], ds: xr.Dataset, axes: list[str]) -> None:
     ds = ds.sortby(along) if numeric else ds
     x = ds[along].values if numeric else [literal(label(value)) for value in ds[along].values]
     for row, words, colour, marker in _lines(ds, others):
-        look = {"color": colour if others else "0.2", "marker": marker, "label": words}
-        look["linestyle"] = "-" if numeric else "none"
+        look: dict[str, Any] = {"color": colour if others else "0.2", "label": words}
+        look |= {"marker": marker, "linestyle": "-" if numeric else "none"}
         for ax, name in zip(panels, names, strict=False):
             best = row[f"{name}_opt"].values
             ax.errorbar(

@@ -14,7 +14,7 @@ from geopool.models.community import MODEL
 from geopool.models.community.measures import MEASURES
 from geopool.sweeps.config import Config, resolve
 from geopool.sweeps.plan import Plan
-from geopool.tuning.keys import DEFAULTS, MAX_RUNS, PARAMETER, REFUSED, SEARCH_KEYS
+from geopool.tuning.keys import DEFAULTS, MAX_RUNS, PARAMETER, REFUSED, SEARCH_KEYS, TAKEN
 from geopool.tuning.problem import ALWAYS_MEASURED, Problem, make_problem
 
 MAX_CELLS = 1000
@@ -41,6 +41,8 @@ def resolve_search(keys: Mapping[str, Any]) -> Config:
     values = {**config.values, **dict.fromkeys(names), "experiment": experiment}
     config = replace(config, values=values)
 
+    for name in config.keys.keys() & TAKEN:
+        raise InputError(f"a search uses the name {name}: give your rule's argument another")
     if values["runs"] > MAX_RUNS:
         raise InputError(f"runs must be at most {MAX_RUNS:,} in a search, not {values['runs']:,}")
     if (cells := count_cells(config)) > MAX_CELLS:
@@ -59,7 +61,7 @@ def count_cells(config: Config) -> int:
 
 def problem_of(config: Config, cell: int, platform: str) -> Problem:
     """One of the cells, counted from 0 with the last axis varying fastest."""
-    places = np.unravel_index(cell, [*map(len, config.axes.values()), 1])
+    places = map(int, np.unravel_index(cell, [*map(len, config.axes.values()), 1]))
     own = {name: axis[at] for (name, axis), at in zip(config.axes.items(), places, strict=False)}
     problem = make_problem({**as_sweep(config).values, **own}, config.keys, platform)
     return replace(problem, place=tuple(f"{name}={label_of(x)}" for name, x in own.items()))

@@ -9,7 +9,7 @@ it. This is Kelley's implicit filtering.
 """
 
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,11 @@ from geopool.tuning.problem import Problem
 from geopool.tuning.spans import Span, moved
 
 FIRST_RADIUS = 0.5
+
+TEETH = 8
+"""Jumps make a saw of the loss. So the first step there is to the best of this many points on
+either side of the start, and the descent begins on the deepest tooth."""
+
 LEARNING_RATE = 0.3
 """In positions. L-BFGS finds its own."""
 
@@ -40,8 +45,13 @@ class Path:
 
     positions: list[np.ndarray]
     losses: list[float]
-    ending: str = field(default="max_steps")
+    ending: str = "max_steps"
     """`converged`, `max_steps`, or `outrun` if it was too far behind another to go on."""
+
+    def add(self, position: np.ndarray, loss: float) -> None:
+        """Record a step."""
+        self.positions.append(position)
+        self.losses.append(loss)
 
 
 def basins(spans: Sequence[Span], losses: np.ndarray, most: int) -> np.ndarray:
@@ -79,7 +89,14 @@ def _walk(problem: Problem, path: Path, rivals: Sequence[Path], exact: bool) -> 
     """One descent, which extends `path`."""
     spans, at, radius = problem.spans, path.positions[0], FIRST_RADIUS
     optimiser = _Optimiser(problem, at)
-    (loss,), (slope,) = yield at[None]
+    if exact:
+        (loss,), (slope,) = yield at[None]
+    else:
+        offsets = np.arange(1 - TEETH, TEETH) / TEETH
+        steps = np.kron(offsets[np.argsort(abs(offsets))][:, None], np.eye(len(at)))
+        losses, _ = yield (near := moved(spans, at, steps))
+        loss, at, radius = losses.min(), near[losses.argmin()], 1 / TEETH
+        path.add(at, loss)
     for _ in range(problem.values["max_steps"]):
         seen = [(loss, at)]
         if exact:
@@ -100,12 +117,11 @@ def _walk(problem: Problem, path: Path, rivals: Sequence[Path], exact: bool) -> 
                 slope, radius = trial_slope, min(max(radius, 2 * abs(step).max()), 1)
             elif exact:
                 optimiser.step(trial_slope, trial, radius)  # A failed step still shows curvature.
-                tried = abs(step).max()
+                tried = float(abs(step).max())
 
         stayed = min(found for found, _ in seen) == loss
         loss, at = min(seen, key=lambda pair: pair[0])
-        path.positions.append(at)
-        path.losses.append(loss)
+        path.add(at, loss)
         if stayed and tried <= problem.shortest * (1 + 1e-9):
             path.ending = "converged"
             return

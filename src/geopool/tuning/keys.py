@@ -20,6 +20,9 @@ REFUSED = {
 }
 """The keys of a sweep that a search cannot use, and why."""
 
+TAKEN = ("start", "descent", "step", "loss", "ending", "converged", "evaluations")
+"""The names in a result that a parameter of a user's rule would collide with."""
+
 
 def _read_parameters(given: Any) -> tuple[str, ...]:
     names = list_of(text)(given)

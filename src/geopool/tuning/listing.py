@@ -35,7 +35,9 @@ def search_listing(ds: xr.Dataset, most: int = ROWS) -> Listing:
     left = ds.converged.size - len(rows)
     notes = [f"... and {left:,} more"] * (left > 0)
     notes += ["Range: the values that cannot be told from the best, at 95% confidence."]
-    notes += ["On a bound: a better value may lie beyond it."] * bool(ds.at_bound.any())
+    notes += ["On a bound: if the parameter can go further, widen bounds."] * bool(
+        ds.at_bound.any()
+    )
     notes += ["Not converged: raise max_steps."] * (not ds.converged.all())
     return Listing(title, header, rows, notes)
 

@@ -57,7 +57,7 @@ class Problem:
     def expected_runs(self) -> int:
         """About how many runs the search and its report will take."""
         grids = [len(span.grid) for span in self.spans]
-        descents = 8 if self.exact else 50 * len(grids)
+        descents = 8 if self.exact else 40 * len(grids)
         return self.runs * (math.prod(grids) + descents + sum(grids) + 15 * len(grids))
 
 
@@ -85,7 +85,7 @@ def make_problem(values: Mapping[str, Any], keys: Mapping[str, Key], platform: s
     starts = values["starts"] or (11 if len(names) > 1 else 17 if exact else 33)
     if starts ** len(names) > MAX_STARTS:
         raise InputError(f"starts={starts} for each parameter is over {MAX_STARTS:,} in all")
-    spans = tuple(Span(n, *ends[n], _is_log(n, ends[n][0], values), starts) for n in names)
+    spans = tuple(Span(n, a, b, _is_log(n, a, values), starts) for n, (a, b) in ends.items())
 
     cycle = len(program.world.chances) if program.world.truth is None else 1
     runs = cycle * max(math.ceil(values["runs"] / cycle), 2)
