@@ -108,7 +108,7 @@ def test_with_no_forecast_each_column_has_its_turn_and_is_clipped_only_on_reques
 
 def test_polls_by_the_median_method(tmp_path):
     path = tmp_path / "polls.csv"
-    rows = ["Ash,3,1,3", "Elm,2,-2%,4%", "ash,,9,4", "Oak,3,0.5,2", "Ash,3,2,8"]
+    rows = ["Ash,3,1,3", "Elm,2,-2%,4%", "ash.,,9,4", "Oak,3,0.5,2", "Ash,3,2,8"]
     path.write_text("\n".join(["State,Votes,Margin,Error", *rows]))
     margin, error = np.array([2, -2, 0.5]), np.array([4 / 3**0.5, 4, 2])
     ds = election(path, shared_error=[0, 3])
@@ -144,6 +144,8 @@ POLL = {"state": ["a", "a"], "votes": [3, 3], "margin": [1, 2], "error": [3, 3]}
         (PANEL, {"forecast": "x", "needed": 4}, "more than the 3 votes"),
         (POLL | {"votes": [3, 4]}, {}, "a has 3 votes on an earlier row"),
         (POLL | {"error": [3, 0]}, {}, r"\(error\): must be"),
+        (POLL | {"state": ["a", "Total"]}, {}, "Total sums up other rows"),
+        ({"state": ["a"], "ev": [3], "p": [0.5]}, {}, "unknown column 'votes'"),
         (POLL, {"clip": 0.1}, "clip has no effect"),
         ({"votes": [1] * 23, "p": [0.5] * 23}, {"method": "enumeration"}, "up to 22 uncertain"),
     ],

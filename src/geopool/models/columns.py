@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -13,6 +14,7 @@ from geopool.errors import InputError
 from geopool.keys import Key, Named, Number
 from geopool.tables import Table, name_key, read_table
 
+_SUMMARIES = ("total", "totals", "grand total", "subtotal", "sum", "average", "mean")
 _NUMBER_LIKE = re.compile(r"[-+−<>~\s]*[.,]?\d[-+\d.,eE%/\s]*")
 
 
@@ -66,9 +68,13 @@ def row_names(table: Table, name: str, repeats: bool = False) -> np.ndarray:
     for row, cell in enumerate(table.cells[:, place]):
         if not cell:
             raise table.error(row, place, f"this row needs the name of its {name}")
-        if name_key(cell) in first and not repeats:
+        # N.Y. and NY are one state, or its votes would count twice.
+        spelling = name_key(re.sub(r"\.(?!\d)", "", unicodedata.normalize("NFKC", cell)))
+        if spelling.rstrip(":") in _SUMMARIES:
+            raise table.error(row, place, f"{cell} sums up other rows, and is no {name}: remove it")
+        if spelling in first and not repeats:
             raise table.error(row, place, f"{cell} has a row already: give each {name} one row")
-        names.append(first.setdefault(name_key(cell), cell))
+        names.append(first.setdefault(spelling, cell))
     return np.array(names, object)
 
 

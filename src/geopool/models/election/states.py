@@ -39,6 +39,7 @@ def is_polls(table: Table) -> bool:
 
 def forecasters_of(table: Table, named: Sequence[str] | None) -> list[str]:
     """The columns of chances: those named, or else every column of numbers with no other use."""
+    table.place("votes")  # Votes under another name would be taken for a faulty forecast.
     if named:
         return [table.columns[place] for place in dict.fromkeys(map(table.place, named))]
     names = [name for name in table.columns if name and name_key(name) not in _NOT_FORECASTS]
