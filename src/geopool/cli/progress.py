@@ -1,6 +1,7 @@
 """Progress on standard error: a bar on a terminal, and plain lines in a log."""
 
 import sys
+import threading
 import time
 from types import TracebackType
 from typing import Self
@@ -9,11 +10,15 @@ from tqdm import tqdm
 
 LOG_SECONDS = 10
 
+_LOCK = threading.RLock()
+
 
 class ProgressBar:
     """Call it with the work done so far and the work in all."""
 
     def __init__(self, unit: str = "runs") -> None:
+        # tqdm's own lock starts a helper process, which complains if this one is killed.
+        tqdm.set_lock(_LOCK)
         self._bar = tqdm(unit=f" {unit}", unit_scale=True, leave=False, disable=None, smoothing=0)
         self._unit = unit
         self._began = self._logged = time.monotonic()
@@ -30,6 +35,10 @@ class ProgressBar:
             line = f"{done:,} of {total:,} {self._unit}, {tqdm.format_interval(left)} left"
             print(line, file=sys.stderr, flush=True)
             self._logged = now
+
+    def say(self, line: str) -> None:
+        """Print a line that does not disturb the bar."""
+        tqdm.write(line, sys.stderr)
 
     def __enter__(self) -> Self:
         return self

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from tqdm import tqdm
@@ -18,7 +19,7 @@ from geopool.sweeps.capacity import amount
 from geopool.sweeps.config import resolve
 from geopool.sweeps.estimate import Estimate
 from geopool.sweeps.ledger import Ledger
-from geopool.sweeps.run import Sweep
+from geopool.sweeps.run import LOAD_BYTES, Sweep
 
 
 def usage(words: Sequence[str]) -> str:
@@ -87,5 +88,11 @@ def _run(sweep: Sweep, ledger: Ledger) -> None:
         with presenting(out, values["overwrite"]):
             if 0 < (done := ledger.layout.total - ledger.left()) < ledger.layout.total:
                 print(f"Resuming {out}: {done:,} of {ledger.layout.total:,} runs are done.")
-            with ProgressBar() as progress:
-                sweep.run(progress)
+            with ProgressBar() as bar:
+                sweep.run(partial(_report, bar, ledger.layout.result_bytes))
+
+
+def _report(bar: ProgressBar, size: int, done: int, total: int) -> None:
+    bar(done, total)
+    if done == total and size > LOAD_BYTES:
+        bar.say(f"Writing the result ({amount(size)})")
