@@ -87,6 +87,16 @@ def test_a_changed_table_is_named(tmp_path):
         replay(ds)
 
 
+def test_a_rule_that_has_no_file_is_needed_only_for_its_own_cells():
+    def lazy(log_p, log_likelihood):
+        return log_p + log_likelihood / 2
+
+    ds = geopool.sweep(agents=2, rounds=3, runs=2, update=[lazy, "bayes"])
+    for update, name in ((lazy, "lazy"), ("bayes", "bayes")):
+        stored = float(ds.brier.sel(update=name, run=1))
+        assert float(replay(ds, update=update, run=1).brier) == pytest.approx(stored, rel=1e-4)
+
+
 def test_any_model_even_one_from_python():
     @simple_model
     def walk(key, drift=0.0):

@@ -110,9 +110,8 @@ def _tables(
         shape = {dim: cut.stop - cut.start for dim, cut in block.items()}
         columns = {}
         for name, known in coords.items():
-            places = (
-                xr.Variable((), 0) if name not in block else xr.Variable(name, np.r_[block[name]])
-            )
+            cut = block.get(name)
+            places = xr.Variable((name,), np.r_[cut]) if cut else xr.Variable((), 0)
             columns[str(name)] = known.take(places.set_dims(shape).values.ravel())
         for name, data in values.items():
             part = data.isel(block, missing_dims="ignore").compute()

@@ -63,7 +63,7 @@ def replay(
             raise InputError(f"replay needs the result of a sweep, not of geopool {kind}")
         recipe, every = json.loads(ds.attrs["config"]), EVERY.read(every)
         keys = recipe | {n: [x] if n in ds.dims and not is_axis(x) else x for n, x in code.items()}
-        whole = resolve(keys | _recording(ds, keys, every))
+        whole = _resolve(keys | _recording(ds, keys, every), cell)
         named = {name: coordinate(whole.axes[name])[0] for name in code if name in whole.axes}
         stored = _one_cell(ds, whole, {k: v for k, v in cell.items() if k not in code} | named)
         number = _run_number(stored, RUN.read(run))
@@ -93,6 +93,16 @@ def _is_code(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return any(map(_is_code, value))
     return callable(value) or isinstance(value, Model)
+
+
+def _resolve(keys: dict[str, Any], cell: Mapping[str, Any]) -> Config:
+    """The sweep's config, less any rule or file that is gone and that this cell does not use."""
+    try:
+        return resolve(keys)
+    except InputError:
+        words = {name: x for name, x in cell.items() if isinstance(x, str)}
+        lists = {name: keys[name] for name in words if isinstance(keys.get(name), list)}
+        return resolve(keys | {name: [words[name]] for name in lists if words[name] in lists[name]})
 
 
 def _recording(ds: xr.Dataset, recipe: Mapping[str, Any], every: int) -> dict[str, Any]:

@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 
 from geopool.analysis.export import KEYS, export
-from geopool.analysis.files import OVERWRITE
-from geopool.cli.reading import SLICES, destination, out_key, read_words, usage_of
+from geopool.cli.reading import SLICES, destination, read_words, usage_of
 
 
 def usage(_: Sequence[str]) -> str:
     """The command's help."""
     about = f"Writes a tidy table, with a row for each run.\n{SLICES}"
-    keys = [*KEYS, out_key("a .csv or .parquet file"), OVERWRITE]
-    return usage_of("export RESULT [key=value ...]", about, keys)
+    return usage_of("export RESULT [key=value ...]", about, KEYS, "a .csv or .parquet file")
 
 
 def run(words: Sequence[str]) -> None:

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from geopool.analysis.files import OVERWRITE
-from geopool.cli.reading import SLICES, destination, out_key, read_words, usage_of
+from geopool.cli.reading import SLICES, destination, read_words, usage_of
 from geopool.figures.plot import KEYS, plot
 
 
@@ -14,8 +13,7 @@ def usage(_: Sequence[str]) -> str:
         f"measure=[brier,speed], give their Pareto front.\n{SLICES}\n"
         "In place of RESULT, figure1 to figure4 draw those figures of the paper."
     )
-    keys = [*KEYS, out_key("a PNG, PDF or SVG file"), OVERWRITE]
-    return usage_of("plot RESULT [key=value ...]", about, keys)
+    return usage_of("plot RESULT [key=value ...]", about, KEYS, "a PNG, PDF or SVG file")
 
 
 def run(words: Sequence[str]) -> None:

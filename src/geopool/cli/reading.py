@@ -3,12 +3,16 @@
 import hashlib
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from geopool.analysis.files import OVERWRITE
 from geopool.cli.arguments import describe, parse_words
 from geopool.errors import InputError
 from geopool.keys import Key, text
+
+OUT = Key("out", None, text, "unset is beside the result", "setting")
 
 SLICES = "A dimension's name picks cells: c=0.5, c=[0,1] or c=0..0.5:0.1."
 
@@ -25,17 +29,12 @@ def read_words(command: str, words: Sequence[str]) -> tuple[str, dict[str, Any]]
     return bare[0], keys
 
 
-def out_key(what: str) -> Key:
-    """The key that names a command's file."""
-    return Key("out", None, text, f"{what}; unset is beside the result", "setting")
-
-
 def destination(result: str, keys: dict[str, Any], suffix: str, tag: str = "") -> Path:
     """Take `out` from the keys. Unset, it is named for the result and the keys that are given.
 
     So a second view of a result does not meet the file of the first.
     """
-    if (out := out_key("").read(keys.pop("out", None))) is not None:
+    if (out := OUT.read(keys.pop("out", None))) is not None:
         return Path(out)
     pairs = [f"{name}={value}" for name, value in keys.items() if name != "overwrite"]
     plain = (re.sub(r"[^\w.=+-]+", "_", re.sub(r"[\[\]']", "", pair)) for pair in pairs)
@@ -47,6 +46,8 @@ def destination(result: str, keys: dict[str, Any], suffix: str, tag: str = "") -
     return folder / f"{path.stem}{tag}{words}{suffix}"
 
 
-def usage_of(synopsis: str, about: str, keys: Iterable[Key]) -> str:
-    """A command's help."""
+def usage_of(synopsis: str, about: str, keys: Iterable[Key], writes: str = "") -> str:
+    """A command's help. `writes` says what kind of file it makes, if it makes one."""
+    if writes:
+        keys = [*keys, replace(OUT, help=f"{writes}; {OUT.help}"), OVERWRITE]
     return f"usage: geopool {synopsis}\n\n{about}\n\n{describe(keys)}"

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from geopool.analysis.cells import replayed
-from geopool.analysis.files import OVERWRITE
 from geopool.analysis.replay import EVERY, RUN, replay
-from geopool.cli.reading import destination, out_key, read_words, usage_of
+from geopool.cli.reading import destination, read_words, usage_of
 from geopool.errors import GeopoolError
 from geopool.figures.plot import plot
 
@@ -17,8 +16,12 @@ def usage(_: Sequence[str]) -> str:
         "Saves every agent's credences by round, and draws how camps form and merge.\n"
         "Give one value of each dimension, as in: bias=0.3 c=0.5 epsilon=1 run=7"
     )
-    keys = [RUN, EVERY, out_key("a netCDF file, with the figure beside it"), OVERWRITE]
-    return usage_of("replay RESULT key=value ...", about, keys)
+    return usage_of(
+        "replay RESULT key=value ...",
+        about,
+        [RUN, EVERY],
+        "a netCDF file, with the figure beside it",
+    )
 
 
 def run(words: Sequence[str]) -> None:

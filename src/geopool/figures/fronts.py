@@ -3,6 +3,7 @@
 import numpy as np
 import xarray as xr
 from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from geopool.analysis.cells import setting
@@ -34,24 +35,37 @@ def draw(cells: xr.Dataset, layout: Layout, level: float) -> Figure:
             bars[0].set(markersize=5.5, markeredgecolor="black", markeredgewidth=0.6)
             entries[name] = bars[0]
 
-        places = np.argwhere(panel["front"].values)
-        front = np.column_stack([panel[n].values[panel["front"].values] for n in "xy"])
-        distinct, first = np.unique(front, axis=0, return_index=True)
-        axes.plot(*distinct.T, color="0.3", linewidth=0.7)
-        dims = panel["front"].dims
-        for point, place in zip(distinct, places[first], strict=True):
-            if len(distinct) <= MOST_NAMED:
-                cell = panel.isel(dict(zip(dims, place, strict=True)))
-                words = setting(cell, [d for d in dims if d != layout.hue and panel.sizes[d] > 1])
-                axes.annotate(literal(words), point, (5, -9), textcoords="offset points", size=6.5)
         axes.set_title(title)
         axes.margins(0.1)
         for name, axis in (("x", axes.xaxis), ("y", axes.yaxis)):
             if layout.logarithmic((points if layout.shared else panel)[name].values):
                 axes.set(**{f"{name}scale": "log"})
                 plain_log_ticks(axis)
+    for axes, (_, panel) in zip(grid, layout.split(points), strict=True):
+        _join_and_name(axes, panel, layout)
 
     label_edges(grid, layout, along.name, up.name)
     note = f"Outlined: on the Pareto front. {error_note('Bars', up, level)}"
     add_key(figure, layout, entries if layout.hue else {}, note)
     return figure
+
+
+def _join_and_name(axes: Axes, panel: xr.Dataset, layout: Layout) -> None:
+    """Draw the line of a front, and write its points' settings clear of each other."""
+    on = panel["front"]
+    front = np.column_stack([panel[name].values[on.values] for name in "xy"])
+    distinct, first = np.unique(front, axis=0, return_index=True)
+    axes.plot(*distinct.T, color="0.3", linewidth=0.7)
+    if len(distinct) > MOST_NAMED:
+        return
+    axes.autoscale_view()
+    named = [dim for dim in on.dims if dim != layout.hue and panel.sizes[dim] > 1]
+    last = np.array([-np.inf, np.inf])
+    for point, place in zip(distinct, np.argwhere(on.values)[first], strict=True):
+        spot = (axes.transScale + axes.transLimits).transform(point) + np.array([0.03, 0.04])
+        if spot[0] - last[0] < 0.25 and abs(spot[1] - last[1]) < 0.05:
+            spot[1] = last[1] - 0.05
+        words = literal(setting(panel.isel(dict(zip(on.dims, place, strict=True))), named))
+        pointer = {"arrowstyle": "-", "linewidth": 0.4, "relpos": (0, 0.5), "shrinkA": 0}
+        axes.annotate(words, point, spot, textcoords="axes fraction", size=6.5, arrowprops=pointer)
+        last = spot

@@ -120,7 +120,7 @@ def _paint(axes: Axes, panel: xr.Dataset, scale: ScalarMappable, cell: tuple[flo
 
     written = cell[0] >= 0.42 and cell[1] >= 0.17 and values.size <= 100
     for (row, column), value in np.ndenumerate(values if written else np.empty((0, 0))):
-        light = np.dot(scale.cmap(scale.norm(value))[:3], (0.3, 0.59, 0.11)) > 0.5
+        light = np.dot(scale.to_rgba(np.array([value]))[0][:3], (0.3, 0.59, 0.11)) > 0.5
         words = f"{value:.0f}" if 1000 <= abs(value) < 1e5 else f"{value:.3g}"
         colour = "black" if light else "white"
         axes.text(column, row, words, color=colour, ha="center", va="center_baseline", size=7)
