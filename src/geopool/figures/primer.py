@@ -32,7 +32,8 @@ def testimony(ds: xr.Dataset) -> Figure | None:
     alike = ds.sel(unreliable=1e-6, method="nearest") if both else ds
     second = alike.rename(prior="second")
     widening = _widening(alike, second, abs(alike.prior - second.second))
-    ratios: dict[str, Any] = {"norm": LogNorm(1e-6, 1e6, clip=True), "cmap": "RdBu_r"}
+    most = np.clip(np.maximum(widening, 1 / widening).fillna(1).max().item(), 10, 1e6)
+    ratios: dict[str, Any] = {"norm": LogNorm(1 / most, most, clip=True), "cmap": "RdBu_r"}
     mesh = _map(panels[both], widening, "prior", "second", **ratios)
     if widening.min() < 1 < widening.max():
         panels[both].contour(ds.prior, ds.prior, np.log(widening), [0], colors="k", linewidths=0.6)
@@ -47,7 +48,7 @@ def testimony(ds: xr.Dataset) -> Figure | None:
         panels[0].set_title("Belief in the claim\nafter the reports")
         figure.colorbar(belief, ax=panels[0], location="bottom", label="p_claim", aspect=12)
         for panel in panels[::2]:
-            panel.plot(marked.prior, marked.unreliable, "*", ms=10, mfc="white", mec="black")
+            panel.plot(marked.prior, marked.unreliable, "w*", ms=10, mec="k", clip_on=False)
             panel.set(xlabel="prior in the claim", ylabel="prior in an unreliable witness")
     label = "difference in p_claim, after ÷ before (red widens, blue narrows)"
     figure.colorbar(mesh, ax=panels[both:], location="bottom", label=label, aspect=28)
@@ -147,7 +148,7 @@ def _totals(panel: Axes, shown: Sequence[tuple[str, xr.Dataset]]) -> None:
         panel.step(span, heights, where="mid", color=colour, label=label)
     needed = cell.needed.item() if "needed" in cell else cell.votes[-1].item() // 2 + 1
     panel.axvline(needed, color="black", ls=":", lw=0.8)
-    panel.set(ylim=(0, 1.25 if label else 1.03), yticks=np.linspace(0, 1, 6))
+    panel.set(ylim=(0, 1.35 if label else 1.03), yticks=np.linspace(0, 1, 6))
     if label:
         panel.legend(loc="upper left", frameon=True, edgecolor="none", framealpha=1)
 
