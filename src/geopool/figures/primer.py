@@ -32,7 +32,7 @@ def testimony(ds: xr.Dataset) -> Figure | None:
     alike = ds.sel(unreliable=1e-6, method="nearest") if both else ds
     second = alike.rename(prior="second")
     widening = _widening(alike, second, abs(alike.prior - second.second))
-    most = np.clip(np.maximum(widening, 1 / widening).fillna(1).max().item(), 10, 1e6)
+    most = min(max(10, widening.max().item(), 1 / widening.min().item()), 1e6)
     ratios: dict[str, Any] = {"norm": LogNorm(1 / most, most, clip=True), "cmap": "RdBu_r"}
     mesh = _map(panels[both], widening, "prior", "second", **ratios)
     if widening.min() < 1 < widening.max():
