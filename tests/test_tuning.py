@@ -66,8 +66,8 @@ def test_the_search_matches_a_dense_sweep_and_reports_on_the_next_runs(curve):
     assert cell.search_loss < same.gap.min() * 1.0001
     assert cell.gap == pytest.approx(float(fresh.gap[0]), rel=1e-4)
     assert cell.brier_opt == pytest.approx(float(fresh.brier[0]), rel=1e-4)
-    cycles = swept.gap.values[0, 550:].reshape(50, 11).mean(axis=1)
-    assert cell.gap_sem == pytest.approx(cycles.std(ddof=1) / 50**0.5, rel=1e-3)
+    within_bias = swept.gap.values[0, 550:].reshape(50, 11).var(axis=0, ddof=1)
+    assert cell.gap_sem == pytest.approx((within_bias.mean() / 550) ** 0.5, rel=1e-3)
 
 
 def test_brier_is_that_of_scaled_plus_the_gap():

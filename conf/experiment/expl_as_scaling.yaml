@@ -3,4 +3,4 @@ parameter: scale
 objective: scaled_gap
 agents: 50
 update: expl
-c: [0, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100]
+c: [0, 0.03, 0.1, 0.3, 1, 3, 20, 100]

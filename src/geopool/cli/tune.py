@@ -26,7 +26,7 @@ def usage(words: Sequence[str]) -> str:
     keys = [
         replace(key, default=DEFAULTS.get(name, key.default))
         for name, key in config.keys.items()
-        if name not in REFUSED
+        if name not in (*REFUSED, *config.values["parameter"])
     ]
     own = [key.name for key in keys].index("parameter")
     return (

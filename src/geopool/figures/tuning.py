@@ -83,10 +83,7 @@ def _paths(ax: Axes, lines: list[_Line], name: str) -> None:
         for descent, path in enumerate(cell[f"path_{name}"].values):
             look = "-" if descent == winner else ":"
             ax.plot(path, look, color=colour, marker=marker, markersize=2.5, linewidth=0.9)
-    # The starts set the scale, so that a short path looks short.
-    starts = np.array([line.cells[f"start_{name}"] for line in lines])
-    ax.update_datalim([(0, np.nanmin(starts)), (0, np.nanmax(starts))])
-    _rescale(ax, "y", starts)
+    _rescale(ax, "y", np.array([line.cells[f"path_{name}"] for line in lines]))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(title="Descents (solid: the best)", xlabel="step", ylabel=literal(name))
 

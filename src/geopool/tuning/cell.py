@@ -126,12 +126,10 @@ def _measures(landscape: Landscape, best: np.ndarray) -> Iterator[Finding]:
     for name, measure in _reported(landscape.problem):
         everyone, *by_kind = readings[measure.name][0]
         parts = [(name, everyone, ())] + [(f"{name}_by_kind", by_kind, ("kind",))] * bool(by_kind)
-        for title, replicates, dims in parts:
+        for title, runs, dims in parts:
             about = f"{measure.help}, at the optimum on fresh flips"
-            yield Finding(title, np.mean(replicates, axis=-1), about, dims)
-            yield Finding(
-                f"{title}_sem", standard_error(np.array(replicates)), "standard error", dims
-            )
+            yield Finding(title, np.mean(runs, axis=-1), about, dims)
+            yield Finding(f"{title}_sem", standard_error(np.array(runs)), "standard error", dims)
 
 
 def _history(

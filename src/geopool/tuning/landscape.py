@@ -84,7 +84,7 @@ class Landscape:
         return along[0][self._objective][:, 0].mean(axis=1), np.where(rates > 0, slopes, 0) * rates
 
     def measure(self, positions: np.ndarray, fresh: bool = False) -> Readings:
-        """Every measure by [candidate, audience, replicate]: everyone first, then each kind."""
+        """Every measure by [candidate, audience, run]: everyone first, then each kind."""
         return self._gather(self._simulate, positions, WIDTH, self.problem.runs * fresh)
 
     def first_batch(self, positions: np.ndarray, width: int = WIDTH) -> Batch:
@@ -129,8 +129,9 @@ class Landscape:
             for name, values in readings.items():
                 shape = (len(positions), self.problem.runs, values.shape[-1])
                 whole.setdefault(name, np.empty(shape))[places].flat = values
-        cycles = (len(positions), self.problem.runs // self.problem.cycle, self.problem.cycle, -1)
-        return {name: x.reshape(cycles).mean(axis=2).swapaxes(1, 2) for name, x in whole.items()}
+        return {
+            name: _stratified(x.swapaxes(1, 2), self.problem.cycle) for name, x in whole.items()
+        }
 
     def _simulate(self, batch: Batch) -> Readings:
         return dict(jax.device_get(self.problem.program.run(batch).totals))
@@ -156,6 +157,20 @@ class Landscape:
                 tuned = (f"{s.name}={batch.numbers[s.name][cell]:g}" for s in self.problem.spans)
                 where = [*self.problem.place, *tuned]
                 raise InputError(f"{name} gave NaN at {' '.join(where)} run={batch.runs[run]}")
+
+
+def _stratified(values: np.ndarray, cycle: int) -> np.ndarray:
+    """Runs with the same mean, less the differences between the truths that they take in turn.
+
+    Those differences are no sampling error, since every truth has just its share of the runs.
+    """
+    runs, mean = values.shape[-1], values.mean(axis=-1, keepdims=True)
+    by_truth = values.reshape(*values.shape[:-1], -1, cycle)
+    with np.errstate(invalid="ignore"):
+        errors = (by_truth - by_truth.mean(axis=-2, keepdims=True)).reshape(values.shape)
+        return np.where(
+            np.isinf(mean), mean, mean + errors * math.sqrt((runs - 1) / (runs - cycle))
+        )
 
 
 def _with_slope(

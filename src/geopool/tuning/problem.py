@@ -44,7 +44,7 @@ class Problem:
     """Whether slopes come from differentiating the simulation."""
     runs: int
     cycle: int
-    """The consecutive runs that make one independent replicate: with `bias=even`, one per bias."""
+    """How many truths the runs take in turn: every hypothesis with `bias=even`, or else 1."""
     place: tuple[str, ...] = ()
     """Which cell this is, as `key=value` for each list."""
 

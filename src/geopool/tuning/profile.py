@@ -6,13 +6,16 @@ import numpy as np
 
 from geopool.analysis.intervals import margin, paired
 from geopool.tuning.landscape import Landscape
-from geopool.tuning.spans import ZERO
+from geopool.tuning.spans import ZERO, moved
 
 TAIL = 0.05
 """The chance, over all comparisons, of telling the truly best value from the best."""
 
 PIECES = 8
 """The range is found to within this part of itself."""
+
+LADDER = np.array([-0.5, -0.25, 0, 0.25, 0.5])
+"""The first steps from the best, which keep a start that lies next to it from ending the range."""
 
 RESAMPLES = 4000
 
@@ -22,7 +25,7 @@ class Profile(NamedTuple):
 
     values: np.ndarray
     losses: np.ndarray
-    """By value and replicate."""
+    """By value and run."""
     tied: np.ndarray
     """Whether each value cannot be told from the best."""
     low: float
@@ -35,7 +38,7 @@ def trace_profile(landscape: Landscape, best: np.ndarray, axis: int) -> Profile:
     problem = landscape.problem
     span = problem.spans[axis]
     known: dict[float, np.ndarray] = {}
-    new = np.union1d(span.grid, best[axis])
+    new = np.union1d(span.grid, moved([span], best[[axis]], LADDER))
     while len(new):
         candidates = np.where(np.arange(len(best)) == axis, new[:, None], best[None])
         found = landscape.measure(candidates, fresh=True)[problem.values["objective"]][:, 0]
@@ -60,9 +63,9 @@ def ties(losses: np.ndarray, comparisons: int) -> np.ndarray:
         return np.asarray(excess.mean(axis=1) <= margin(paired(excess), TAIL / comparisons))
 
 
-def standard_error(replicates: np.ndarray) -> np.ndarray:
+def standard_error(runs: np.ndarray) -> np.ndarray:
     """The standard error of the mean along the last axis."""
-    return paired(replicates).sem
+    return paired(runs).sem
 
 
 def spread_of_best(profile: Profile) -> float:
