@@ -56,9 +56,8 @@ def trace(page, field, number=0):
 def hover_lines(page):
     """What the pointer shows in the middle of the chart."""
     page.locator(".nsewdrag").hover(force=True)
-    lines = page.locator(".hovertext tspan.line")
-    expect(lines.first).to_be_visible()
-    return lines.all_text_contents()
+    expect(page.locator("#hover")).to_be_visible()
+    return page.locator("#hover").text_content().splitlines()
 
 
 def test_heat_maps_selectors_and_tables(opened):
@@ -97,8 +96,22 @@ def test_users_names_stay_text(opened):
 def test_one_cell_with_no_kept_runs(opened):
     page = opened(valley(keep_runs=False), bias=0.1, c=0.2, epsilon=2)
     assert trace(page, "y") == [pytest.approx(20)]
+    assert hover_lines(page)[0].startswith("brier = 20 ± ")
     expect(page.locator("#best")).to_be_hidden()
     expect(page.locator("#provenance")).to_contain_text("shown herebias=0.1 c=0.2 epsilon=2")
+
+
+def test_long_dimensions_get_a_band_a_slider_and_fewer_marks(opened):
+    scores = np.random.default_rng(0).normal(size=(2500, 2, 3))
+    ds = result({"c": np.arange(2500), "epsilon": [0, 1]}, brier=scores)
+    page = opened(ds)
+    assert len(trace(page, "x", 1)) <= 2000
+    expect(page.locator("#caption")).to_contain_text("Only some of the marks")
+    page.select_option("#y", "(the measure)")
+    np.testing.assert_allclose(trace(page, "y", 4), (ds.brier_mean + ds.brier_sem).sel(epsilon=0))
+    page.select_option("#x", "epsilon")
+    page.locator("#slice-0").fill("1234")
+    np.testing.assert_array_equal(trace(page, "y"), ds.brier_mean.sel(c=1234))
 
 
 def test_a_page_holds_what_fits_and_says_what_is_unpaired(monkeypatch, tmp_path):

@@ -6,10 +6,11 @@
   const byId = (id) => document.getElementById(id);
   const contents = JSON.parse(byId("contents").textContent);
   const MOST_OPTIONS = 500; // A longer dimension gets a slider.
+  const MOST_MARKS = 2000; // Each is an element of the page.
   const LINE = "#0072B2";
   const state = { measure: null, x: null, y: null, log: false, at: new Map() };
 
-  const plain = (text) => text.replace(/[&<>%]/g, (c) => `&#${c.charCodeAt(0)};`);
+  const plain = (text) => text.replace(/[&<>]/g, (c) => `&#${c.charCodeAt(0)};`);
   const digits = (value, count) => String(Number(value.toPrecision(count)));
   const valuesOf = (dim) => contents.labels[dim].values;
   const numeric = (dim) => contents.labels[dim].numeric;
@@ -120,7 +121,16 @@
     const error = data.sem ? ` ± ${digits(data.sem[cell], 2)}` : "";
     const mark = [[], ["tied with the best"], ["best"]][data.marks?.[cell] ?? 0];
     const lines = where.map(([dim, n]) => `${dim} = ${label(dim, n)}`);
-    return [...lines, `${name} = ${digits(data.mean[cell], 5)}${error}`, ...mark].map(plain).join("<br>");
+    return [...lines, `${name} = ${digits(data.mean[cell], 5)}${error}`, ...mark].join("\n");
+  }
+
+  // Made only for the cell under the pointer, since a chart may have a million.
+  function showHover({ points: [point], event }) {
+    const tip = byId("hover");
+    tip.textContent = state.describe(point.pointNumber);
+    tip.hidden = false;
+    const left = event.clientX > innerWidth / 2 ? -tip.offsetWidth - 12 : 12;
+    Object.assign(tip.style, { left: `${event.clientX + left}px`, top: `${event.clientY + 12}px` });
   }
 
   // An axis on which the cells are evenly spaced, whatever their values.
@@ -138,7 +148,9 @@
   function markers(points) {
     const { marks } = state.measure.data;
     return [["circle", 7], ["star", 15]].map(([symbol, size], kind) => {
-      const marked = marks ? points.filter(([cell]) => marks[cell] === kind + 1) : [];
+      const all = marks ? points.filter(([cell]) => marks[cell] === kind + 1) : [];
+      const marked = all.filter((_, n) => n % Math.ceil(all.length / MOST_MARKS) === 0);
+      state.thinned ||= marked.length < all.length;
       const marker = { symbol, size, color: "white", line: { color: "black", width: 1 } };
       const [x, y] = [1, 2].map((n) => marked.map((point) => point[n]));
       return { type: "scatter", mode: "markers", x, y, marker, hoverinfo: "skip" };
@@ -148,12 +160,13 @@
   function heatMap() {
     const { name, data } = state.measure;
     const [xs, ys, cell] = [places(state.x), places(state.y), numbering()];
-    const grid = (read) => ys.map((y, row) => xs.map((x, n) => read(cell(x, y), x, y, n, row)));
+    const grid = (read) => ys.map((y, row) => xs.map((x, n) => read(cell(x, y), n, row)));
     const shade = (value) => (state.log ? Math.log10(value) : value);
     const z = grid((at) => (Number.isFinite(shade(data.mean[at])) ? shade(data.mean[at]) : null));
     const colorbar = { title: { text: plain(state.log ? `log₁₀ ${name}` : name), side: "right" } };
-    const map = { type: "heatmap", z, text: grid(hoverText), hoverinfo: "text", colorbar };
-    const points = grid((at, x, y, n, row) => data.marks?.[at] && [at, n, row]).flat().filter(Boolean);
+    const map = { type: "heatmap", z, hoverinfo: "none", colorbar };
+    state.describe = ([row, n]) => hoverText(cell(xs[n], ys[row]), xs[n], ys[row]);
+    const points = grid((at, n, row) => data.marks?.[at] && [at, n, row]).flat().filter(Boolean);
     const layout = { xaxis: cellAxis(state.x, xs), yaxis: cellAxis(state.y, ys), plot_bgcolor: "#ddd" };
     return [[{ ...map, colorscale: "Viridis" }, ...markers(points)], layout];
   }
@@ -166,15 +179,21 @@
     const x = ordered ? order.map((n) => valuesOf(state.x)[n]) : order;
     const y = cells.map((at) => data.mean[at]);
     const mode = !ordered ? "markers" : order.length > 100 ? "lines" : "lines+markers";
-    const text = cells.map((at, n) => hoverText(at, order[n], 0));
-    const line = { type: "scatter", mode, x, y, text, hoverinfo: "text", marker: { color: LINE } };
-    if (data.sem) line.error_y = { array: cells.map((at) => data.sem[at]), thickness: 1, width: 0 };
+    state.describe = (n) => hoverText(cells[n], order[n], 0);
+    const line = { type: "scatter", mode, x, y, hoverinfo: "none", marker: { color: LINE } };
+    const errors = data.sem && cells.map((at) => data.sem[at]);
+    if (errors && mode !== "lines") line.error_y = { array: errors, thickness: 1, width: 0 };
+    const band = (errors && mode === "lines" ? [-1, 1] : []).map((side) => ({
+      ...{ type: "scatter", mode, x, y: y.map((mean, n) => mean + side * errors[n]) },
+      ...{ fill: side > 0 ? "tonexty" : "none", line: { width: 0, color: LINE }, hoverinfo: "skip" },
+    }));
     const xaxis = ordered ? titled(state.x) : cellAxis(state.x, order);
     const yaxis = { ...titled(name), type: state.log ? "log" : "linear" };
-    return [[line, ...markers(cells.map((at, n) => [at, x[n], y[n]]))], { xaxis, yaxis }];
+    return [[line, ...markers(cells.map((at, n) => [at, x[n], y[n]])), ...band], { xaxis, yaxis }];
   }
 
   function showChart() {
+    state.thinned = false;
     const [traces, layout] = state.y === null ? lineChart() : heatMap();
     const looks = { showlegend: false, margin: { t: 30, r: 10, b: 50, l: 60 }, font: { size: 13 } };
     // The buttons are listed, so that no release of Plotly can add one that uploads the chart.
@@ -189,6 +208,7 @@
       about !== name && `${name}: ${about}.`,
       sem && "Means, ± their standard errors.",
       tied && `Star: best. Dot: ${tied}.`,
+      state.thinned && "Only some of the marks are drawn: point at a cell to see its own.",
       contents.leftOut.length && `Too large for this page: ${contents.leftOut.join(", ")}.`,
     ].filter(Boolean).join(" ");
   }
@@ -214,4 +234,6 @@
   }
   chooseMeasure(contents.measures[0]);
   show();
+  byId("chart").on("plotly_hover", showHover);
+  byId("chart").on("plotly_unhover", () => (byId("hover").hidden = true));
 })();
