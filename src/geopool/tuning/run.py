@@ -20,12 +20,16 @@ from geopool.tuning.cell import search_cell
 from geopool.tuning.config import count_cells as count_parts
 from geopool.tuning.config import problem_of, resolve_search
 from geopool.tuning.landscape import Landscape
+from geopool.tuning.memory import Tidier
 from geopool.tuning.result import identity, join_parts
 
 __all__ = ["count_parts", "join_parts", "resolve_search", "run_part", "run_search", "tune"]
 
 Progress = Callable[[int, int], None]
 """Told the runs done so far, and an estimate of the runs in all."""
+
+MOST_AT_ONCE = 16
+"""The most cells under way, each of which needs some hundreds of megabytes to compile."""
 
 CHECKED_CELLS = 8
 """One cell in this many has a self-check, since each costs a compilation."""
@@ -94,14 +98,17 @@ def _search_all(config: Config, progress: Progress) -> list[xr.Dataset]:
     """Several cells go at once, so that one compiles while another computes."""
     workers = workers_for(runtime.find_devices(config.values["device"]))
     cells = range(count_parts(config))
-    at_once = min(len(cells), len(workers))
+    at_once = min(len(cells), len(workers), MOST_AT_ONCE)
     tally = _Tally([problem_of(config, cell, "cpu").expected_runs for cell in cells], progress)
+
+    tidy = Tidier()
 
     def task(cell: int) -> tuple[int, xr.Dataset]:
         first = cell * len(workers) // at_once % len(workers)
         share = [*workers[first:], *workers[:first]][: 2 * len(workers) // at_once]
         part = _search(config, cell, share, partial(tally.add, cell))
         tally.add(cell, 0, finished=True)
+        tidy()
         return cell, part
 
     def stopping_others(cell: int) -> tuple[int, xr.Dataset] | None:
