@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -136,3 +137,12 @@ def test_the_command_gives_the_same_sweep(tmp_path):
     bare, read = parse_words(shlex.split(command))
     assert bare == ["geopool", "sweep"] and resolve(read).recipe() == recipe
     assert " c=0..1:0.1 " in command
+
+
+@pytest.mark.parametrize("keys", [{"experiment": "election"}, {"flips": np.eye(60, dtype=int)}])
+def test_tables_that_a_command_cannot_hold_go_in_a_file(tmp_path, keys):
+    recipe = resolve(keys).recipe()
+    command = command_for({"geopool_kind": "sweep", "config": json.dumps(recipe)})
+    script, _, last = command.rpartition("\n")
+    subprocess.run(["sh", "-c", script], cwd=tmp_path, check=True)
+    assert resolve({"experiment": str(tmp_path / last.split()[-1])}).recipe() == recipe

@@ -3,12 +3,17 @@
 import json
 import re
 import shlex
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import yaml
 
 from geopool.keys import Key, Number
+
+LONGEST = 4000
+"""Keys that would make a longer command than this go in a file."""
 
 _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
@@ -23,8 +28,19 @@ def command_for(attrs: Mapping[Any, Any]) -> str:
 
 
 def _command(verb: str, recipe: Mapping[str, Any]) -> str:
-    words = (f"{name}={_as_range(value) or _written(value)}" for name, value in recipe.items())
-    return shlex.join(["geopool", verb, *words])
+    keys = {name: _as_range(value) or value for name, value in recipe.items()}
+    line = shlex.join(["geopool", verb, *(f"{name}={_written(x)}" for name, x in keys.items())])
+    if len(line) <= LONGEST and not any(map(_has_columns, keys.values())):
+        return line
+    # Each line of this YAML starts with a key, a dash or a space, so that none ends the here-document.
+    text = yaml.safe_dump(keys, default_flow_style=None, sort_keys=False)
+    name = f"keys-{zlib.crc32(text.encode()):08x}.yaml"
+    return f"cat > {name} <<'END'\n{text}END\ngeopool {verb} {name}"
+
+
+def _has_columns(value: Any) -> bool:
+    """Whether a value holds a table of named columns, which a command line cannot."""
+    return isinstance(value, dict) or (isinstance(value, list) and any(map(_has_columns, value)))
 
 
 def _written(value: Any, listed: bool = False) -> str:
