@@ -32,7 +32,7 @@ def _command(verb: str, recipe: Mapping[str, Any]) -> str:
     line = shlex.join(["geopool", verb, *(f"{name}={_written(x)}" for name, x in keys.items())])
     if len(line) <= LONGEST and not any(map(_has_columns, keys.values())):
         return line
-    # Each line of this YAML starts with a key, a dash or a space, so that none ends the here-document.
+    # Each line starts with a key, a dash or a space, so that none ends the here-document.
     text = yaml.safe_dump(keys, default_flow_style=None, sort_keys=False)
     name = f"keys-{zlib.crc32(text.encode()):08x}.yaml"
     return f"cat > {name} <<'END'\n{text}END\ngeopool {verb} {name}"
