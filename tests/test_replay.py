@@ -120,3 +120,14 @@ def test_any_model_even_one_from_python():
 def test_a_cell_that_is_not_there(swept, keys, message):
     with pytest.raises(InputError, match=message):
         replay(swept, **keys)
+
+
+def test_code_that_a_result_names_runs_only_if_trusted(tmp_path):
+    own, ran = tmp_path / "own.py", tmp_path / "ran"
+    own.write_text("def lazy(log_p):\n    return log_p\n")
+    ds = geopool.sweep(agents=2, rounds=3, runs=2, update=f"{own}:lazy")
+    own.write_text(f"{own.read_text()}open({str(ran)!r}, 'w').close()\n")
+    with pytest.raises(geopool.InputError, match=r"own\.py:lazy.*trust=true"):
+        replay(ds)
+    assert not ran.exists()
+    assert replay(ds, trust=True).check.startswith("Checked")

@@ -3,15 +3,32 @@
 import inspect
 import pkgutil
 import runpy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from geopool.errors import InputError
 
+_trusted = ContextVar("trusted", default=True)
+
+
+@contextmanager
+def trusting(trust: bool) -> Iterator[None]:
+    """Within, load users' code only if `trust` is set: for keys that a result file supplied."""
+    token = _trusted.set(trust)
+    try:
+        yield
+    finally:
+        _trusted.reset(token)
+
 
 def load_object(reference: str) -> Any:
     """The object that `reference` names. A file runs again only if its text has changed."""
+    if not _trusted.get():
+        raise InputError(f"the result asks to run {reference!r}: allow that with trust=true")
     source, _, name = reference.rpartition(":")
     try:
         if not source.endswith(".py"):

@@ -14,7 +14,8 @@ from geopool.analysis.cells import PREFIX, Result, label, listing, opened, place
 from geopool.analysis.files import OVERWRITE, require_suffix
 from geopool.analysis.measures import Measure, measure_names
 from geopool.errors import GeopoolError, InputError
-from geopool.keys import Key, Named, Number, coordinate, is_axis, list_of
+from geopool.imports import trusting
+from geopool.keys import Key, Named, Number, coordinate, flag, is_axis, list_of
 from geopool.models import Model
 from geopool.results import check_destination, replacing
 from geopool.sweeps.config import Config, resolve
@@ -29,6 +30,7 @@ RUN = Key(
     "setting",
 )
 EVERY = Key("every", 1, Number(1, whole=True), "save the credences every so many rounds", "setting")
+TRUST = Key("trust", False, flag, "run the users' own rules or model that it names", "setting")
 
 MAX_VALUES = 100_000_000
 """The most numbers that a replay may record."""
@@ -43,6 +45,7 @@ def replay(
     *,
     run: int | str | None = None,
     every: int | None = None,
+    trust: bool = False,
     overwrite: bool = False,
     **cell: Any,
 ) -> xr.Dataset:
@@ -51,6 +54,7 @@ def replay(
     A community's replay has `credences_by_round` and `camps_by_round`. The attribute `check` says
     whether the run was compared with the stored one, and a run that differs is an error. A rule or
     model that was given to `sweep` as a Python object may be given again, as in `update=my_rule`.
+    Code that the result names is run only with `trust`.
 
     >>> from geopool import sweep
     >>> ds = sweep(agents=5, rounds=20, bias=0.3, c=[0, 0.5], epsilon="0..2", runs=4)
@@ -63,7 +67,8 @@ def replay(
             raise InputError(f"replay needs the result of a sweep, not of geopool {kind}")
         recipe, every = json.loads(ds.attrs["config"]), EVERY.read(every)
         keys = recipe | {n: [x] if n in ds.dims and not is_axis(x) else x for n, x in code.items()}
-        whole = _resolve(keys | _recording(ds, keys, every), cell)
+        with trusting(TRUST.read(trust)):
+            whole = _resolve(keys | _recording(ds, keys, every), cell)
         named = {name: coordinate(whole.axes[name])[0] for name in code if name in whole.axes}
         stored = _one_cell(ds, whole, {k: v for k, v in cell.items() if k not in code} | named)
         number = _run_number(stored, RUN.read(run))
@@ -120,7 +125,7 @@ def _one_cell(ds: xr.Dataset, config: Config, cell: Mapping[str, Any]) -> xr.Dat
             raise InputError(f"a replay takes one value of {name}, not {value}")
         if (name := name.removeprefix(PREFIX)) in ds.dims and name not in config.axes:
             raise InputError(f"a replay has every {name}: leave {name} out")
-    stored = select(ds, cell, [EVERY.name, "out", "overwrite"])
+    stored = select(ds, cell, [EVERY.name, TRUST.name, "out", "overwrite"])
     stored = stored.squeeze([name for name in config.axes if stored.sizes.get(name) == 1])
     if unset := [name for name in config.axes if name in stored.dims]:
         choices = " ".join(f"{name}={listing(stored[name].values)}" for name in unset)
