@@ -150,6 +150,18 @@ def test_a_workbook_is_read_from_its_first_sheet_of_numbers(tmp_path):
     np.testing.assert_array_equal(table.block([1, 2]), [[0.25, np.nan], [0.5, 1]])
 
 
+def test_a_workbook_shows_percentages_as_a_csv_file_does(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["name", "margin"])
+    for name, value, shown in [("x", 0.035, "0%"), ("y", 1, "0.0%"), ("z", 3, '0"%"')]:
+        book.active.append([name, value])
+        book.active.cell(book.active.max_row, 2).number_format = shown
+    book.save(tmp_path / "book.xlsx")
+    table = read_table(tmp_path / "book.xlsx")
+    assert table.text("margin").tolist() == ["3.5%", "100%", "3"]
+    assert table.numbers("margin").tolist() == [0.035, 1, 3]
+
+
 def test_a_formula_with_no_value_is_not_a_blank(tmp_path):
     rows = [["name", "a"], ["=x", 0.5], ["y", "=1-B2"]]
     table = read_table(workbook(tmp_path / "book.xlsx", rows))

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from datetime import datetime
+from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -90,7 +91,7 @@ def _workbook(path: Path) -> Cells:
     try:
         with warnings.catch_warnings(action="ignore"):  # About styles, which are not read.
             for name, rows in _sheets(path, data_only=True):
-                text = [[_text(cell.value) for cell in row] for row in rows]
+                text = [[_text(cell) for cell in row] for row in rows]
                 if has_number(chain(*text)) and sum(map(bool, chain(*text))) > 1:
                     _show_uncomputed(path, name, rows, text)
                     return _gather(path, text, "")
@@ -117,10 +118,15 @@ def _show_uncomputed(path: Path, name: str, rows: list[Any], text: list[list[str
         formulas = next(rows for title, rows in _sheets(path, data_only=False) if title == name)
         for cell in blanks:
             row, column = cell.row - 1, cell.column - 1
-            text[row][column] = _text(formulas[row][column].value)
+            text[row][column] = _text(formulas[row][column])
 
 
-def _text(value: object) -> str:
+def _text(cell: Any) -> str:
+    """A cell as a CSV file would hold it, with all its digits."""
+    value = cell.value
+    # In a number format, a percent sign that is quoted or escaped scales nothing.
+    if type(value) in (int, float) and "%" in re.sub(r'"[^"]*"|\\.', "", cell.number_format):
+        return f"{Decimal(str(value)).scaleb(2):f}%"
     if isinstance(value, datetime):
         return str(value).removesuffix(" 00:00:00")
     return "" if value is None else str(value)
