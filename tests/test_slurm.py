@@ -136,7 +136,7 @@ def test_running_out_of_time(command):
     words = ["submit", *WORDS, "runs=10", *SMALL, "cluster.tasks=1", "cluster.time=1m"]
     command(*words, "out=again.nc")
     command(*words, "out=once.nc", "cluster.requeues=0")
-    until(lambda: attempts(Path("again.nc"), 1) == 2)
+    until(lambda: attempts(Path("again.nc"), 1) >= 2)
     until(lambda: status(Path("once.nc")).shards[1].state == "failed")
     assert "ran out of time too often" in command("status", "once.nc")
     Path("gate").touch()

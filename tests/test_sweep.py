@@ -2,8 +2,11 @@
 
 import json
 import math
+import signal
 import subprocess
 import sys
+import threading
+import time
 import tracemalloc
 from dataclasses import replace
 
@@ -23,6 +26,7 @@ from geopool.models.contract import Agreement
 from geopool.models.simple import simple_model
 from geopool.sweeps import capacity, crew
 from geopool.sweeps.config import resolve
+from geopool.sweeps.execute import execute
 from geopool.sweeps.grid import Shard
 from geopool.sweeps.plan import Plan
 
@@ -242,6 +246,21 @@ def test_a_draw_does_not_depend_on_the_grid():
 
     small, large = (geopool.sweep(model=draw, x=x, runs=n) for x, n in [([1], 3), ("0..99", 90)])
     xr.testing.assert_allclose(small.value, large.value.sel(x=[1], run=[0, 1, 2]), rtol=1e-14)
+
+
+def test_a_signal_that_lands_on_a_worker_is_heard_before_its_task_ends():
+    heard = threading.Event()
+
+    def task():
+        time.sleep(0.1)
+        signal.pthread_kill(threading.get_ident(), signal.SIGUSR1)
+        return heard.wait(30)
+
+    before = signal.signal(signal.SIGUSR1, lambda *_: heard.set())
+    try:
+        assert list(execute([task], runtime.find_devices("cpu"))) == [True]
+    finally:
+        signal.signal(signal.SIGUSR1, before)
 
 
 def test_every_device_gets_work():

@@ -12,6 +12,9 @@ from geopool import runtime
 
 T = TypeVar("T")
 
+WAKE_SECONDS = 0.25
+"""A signal that lands on another thread is handled only when the main one next wakes."""
+
 
 def workers_for(devices: Sequence[jax.Device]) -> list[jax.Device]:
     """The device of each worker: one worker per GPU, or per core."""
@@ -42,7 +45,7 @@ def execute(tasks: Iterable[Callable[[], T]], workers: Sequence[jax.Device]) -> 
     try:
         running = set(itertools.islice(futures, 2 * len(workers)))
         while running:
-            finished, running = wait(running, return_when=FIRST_COMPLETED)
+            finished, running = wait(running, WAKE_SECONDS, FIRST_COMPLETED)
             running |= set(itertools.islice(futures, len(finished)))
             for future in finished:
                 if future.exception():
