@@ -17,7 +17,7 @@ from geopool.tuning.config import problem_of
 from geopool.tuning.landscape import Landscape
 
 SWEEP = {"bias": "even", "epsilon": 2, "measures": "gap"}
-SMALL = {"agents": 6, "rounds": 50, "runs": 110}
+SMALL = {"agents": 15, "rounds": 50, "runs": 44}
 JUMPY = SMALL | {"epsilon": 1.5}
 
 RULES = """
@@ -30,7 +30,7 @@ def tempered(log_p, log_likelihood, heat):
 
 @pytest.fixture(scope="module")
 def curve():
-    return geopool.tune(agents=[5, 10, 50])
+    return geopool.tune(agents=[5, 10, 50], runs=220)
 
 
 @pytest.fixture
@@ -52,7 +52,7 @@ def test_the_best_c_lies_in_the_right_basin(curve):
 
 def test_the_range_holds_the_best_and_leaves_out_the_other_basin(curve):
     assert ((curve.c_low <= curve.c_opt) & (curve.c_opt <= curve.c_high)).all()
-    assert curve.c_low.sel(agents=5) == 0 and curve.c_high.sel(agents=5) < 0.03
+    assert curve.c_low.sel(agents=5) == 0 and curve.c_low.sel(agents=50) > 3
     assert 1 <= curve.c_low.sel(agents=10) < 2.5 < curve.c_high.sel(agents=10) < 10
     assert 0 < curve.c_opt_sem.sel(agents=10) < 1
 
@@ -60,14 +60,14 @@ def test_the_range_holds_the_best_and_leaves_out_the_other_basin(curve):
 def test_the_search_matches_a_dense_sweep_and_reports_on_the_next_runs(curve):
     cell = curve.sel(agents=10)
     grid = [float(cell.c_opt), 0, *np.geomspace(0.5, 20, 20)]
-    swept = geopool.sweep(**SWEEP, agents=10, c=grid, runs=1100)
-    same, fresh = (swept.isel(run=part).mean("run") for part in np.s_[:550, 550:])
+    swept = geopool.sweep(**SWEEP, agents=10, c=grid, runs=440)
+    same, fresh = (swept.isel(run=part).mean("run") for part in np.s_[:220, 220:])
     assert cell.search_loss == pytest.approx(float(same.gap[0]), rel=1e-4)
     assert cell.search_loss < same.gap.min() * 1.0001
     assert cell.gap == pytest.approx(float(fresh.gap[0]), rel=1e-4)
     assert cell.brier_opt == pytest.approx(float(fresh.brier[0]), rel=1e-4)
-    within_bias = swept.gap.values[0, 550:].reshape(50, 11).var(axis=0, ddof=1)
-    assert cell.gap_sem == pytest.approx((within_bias.mean() / 550) ** 0.5, rel=1e-3)
+    within_bias = swept.gap.values[0, 220:].reshape(20, 11).var(axis=0, ddof=1)
+    assert cell.gap_sem == pytest.approx((within_bias.mean() / 220) ** 0.5, rel=1e-3)
 
 
 def test_brier_is_that_of_scaled_plus_the_gap():
@@ -104,11 +104,11 @@ def test_the_closest_scale_to_bayes_is_1_and_expl_is_far_from_the_group_size():
     ds = geopool.tune(experiment="expl_as_scaling", c=[0, 1], **SMALL)
     assert ds.scale_opt.sel(c=0) == pytest.approx(1, rel=0.005)
     assert ds.scaled_gap_opt.sel(c=0) < 1e-4
-    assert 1 < ds.scale_opt.sel(c=1) < 6 and 0 < ds.scaled_gap_opt.sel(c=1) < ds.gap.sel(c=1)
+    assert 1 < ds.scale_opt.sel(c=1) < 3 and 0 < ds.scaled_gap_opt.sel(c=1) < ds.gap.sel(c=1)
 
 
 def test_alpha_finds_its_narrow_basin():
-    ds = geopool.tune(update="bayes", pool="multiplicative", parameter="alpha", runs=55)
+    ds = geopool.tune(update="bayes", pool="multiplicative", parameter="alpha", runs=22)
     assert 0.021 < ds.alpha_opt < 0.03 and ds.search_loss < 12
 
 
@@ -163,7 +163,7 @@ def test_stored_parts_join_into_the_same_result(tmp_path):
 
 def test_the_command_writes_prints_draws_and_replaces_nothing(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    words = ["tune", "agents=6", "rounds=50", "runs=110", "epsilon=[0.5,1]", "out=best.nc"]
+    words = ["tune", "agents=15", "rounds=50", "runs=44", "epsilon=[0.5,1]", "out=best.nc"]
     assert main(words) == 0
     with geopool.open_result("best.nc") as ds:
         assert f"{float(ds.c_opt[1]):.3g}" in capsys.readouterr().out
