@@ -214,6 +214,11 @@ def test_bad_keys_are_refused_before_any_work(keys, message, compilations):
     assert not compilations
 
 
+def test_the_least_start_is_a_bound_only_if_zero_is_ruled_out():
+    configs = [run.resolve_search({"bounds": [low, 1]}) for low in (0, 1e-5)]
+    assert [problem_of(x, 0, "cpu").spans[0].on_bound(0) for x in configs] == [False, True]
+
+
 def test_a_rule_whose_c_is_capped_gets_capped_bounds():
     config = run.resolve_search({"update": ["expl", "popper"]})
     assert [problem_of(config, cell, "cpu").spans[0].high for cell in (0, 1)] == [1000, 1]

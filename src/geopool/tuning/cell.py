@@ -73,7 +73,7 @@ def _findings(landscape: Landscape, starts: np.ndarray) -> list[Finding]:
     paths, exact = _descend(landscape, starts[chosen])
     winner = min(paths, key=lambda path: path.losses[-1])
     best = winner.positions[-1]
-    at_bound = any(x in (0, span.last) for span, x in zip(problem.spans, best, strict=True))
+    at_bound = any(span.on_bound(x) for span, x in zip(problem.spans, best, strict=True))
     return [
         *(found for axis in range(len(best)) for found in _parameter(landscape, best, axis)),
         *_measures(landscape, best),

@@ -63,6 +63,10 @@ class Span:
         ends = [position == ZERO, position == 0, position == self.last]
         return np.select(ends, [0.0, self.first, self.high], tidy(values))
 
+    def on_bound(self, position: float) -> bool:
+        """Whether a better value might lie beyond this one. None lies below a logarithm's 0."""
+        return bool(position == self.last or (position == 0 and not self._has_zero))
+
     def rate(self, position: np.ndarray) -> np.ndarray:
         """The derivative of `value`."""
         length = self.value(position) if self.log else np.full_like(position, self.high - self.low)
