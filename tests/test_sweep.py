@@ -9,6 +9,7 @@ import threading
 import time
 import tracemalloc
 from dataclasses import replace
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -26,7 +27,7 @@ from geopool.models.contract import Agreement
 from geopool.models.simple import simple_model
 from geopool.sweeps import capacity, crew
 from geopool.sweeps.config import resolve
-from geopool.sweeps.execute import execute
+from geopool.sweeps.execute import execute, workers_for
 from geopool.sweeps.grid import Shard
 from geopool.sweeps.plan import Plan
 
@@ -170,6 +171,14 @@ def test_batches_follow_the_memory_of_the_device(monkeypatch):
     found = geopool.sweep(**altered(lambda _: {"lane_bytes": 2**18}))
     assert max(computed) <= 4
     xr.testing.assert_allclose(found, expected, rtol=1e-14)
+
+
+def test_each_gpu_gets_half_the_memory_of_the_smallest():
+    cards = [
+        SimpleNamespace(platform="gpu", memory_stats=lambda size=size: {"bytes_limit": size})
+        for size in (2**34, 2**33)
+    ]
+    assert capacity.fitting(Plan(resolve(KEYS), "gpu"), workers_for(cards)) == (cards, 2**32)
 
 
 def test_programs_are_forgotten_as_memory_grows(monkeypatch):

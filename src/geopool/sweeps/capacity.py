@@ -39,7 +39,7 @@ def refuse_past_limits(plan: Plan) -> None:
 def fitting(plan: Plan, workers: Sequence[Any]) -> tuple[Sequence[Any], int]:
     """The workers that memory has room for, and the bytes that each one's batch may take."""
     on_host = workers[0].platform == "cpu"
-    memory = host_memory() if on_host else min(x.memory_stats()["bytes_limit"] for x in workers)
+    memory = host_memory() if on_host else min(map(_device_memory, workers))
     run = max(plan.lane_bytes(block.kernel) for block in plan.blocks)
     if run > memory:
         raise InputError(f"one run needs {amount(run)} of memory, but there is {amount(memory)}")
@@ -100,6 +100,11 @@ def amount(size: float) -> str:
         if size >= scale:
             return f"{size / scale:,.1f} {unit}"
     return f"{size:.0f} bytes"
+
+
+def _device_memory(device: Any) -> int:
+    """Some of JAX's allocators keep no count, and then running out is the only guide."""
+    return (device.memory_stats() or {}).get("bytes_limit") or host_memory()
 
 
 def _could_summarise(layout: Layout) -> bool:
