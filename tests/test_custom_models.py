@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -11,6 +12,8 @@ from geopool import InputError
 from geopool.keys import Key, Number
 from geopool.models import Output
 from geopool.models.simple import simple_model
+from geopool.sweeps.config import resolve
+from geopool.sweeps.plan import Plan
 
 LEARNER = f"{Path(__file__).parents[1]}/examples/own_model.py:learner"
 
@@ -81,3 +84,13 @@ def test_an_edited_model_does_not_reuse_or_replace_the_old_result(tmp_path):
 def test_a_faulty_model_is_explained(function, message):
     with pytest.raises(InputError, match=message):
         geopool.sweep(model=function)
+
+
+def test_a_costly_model_gets_small_units():
+    def walk(key, steps=10):
+        path = jax.lax.fori_loop(0, steps, lambda _, x: jnp.cos(x), jax.random.normal(key, (1000,)))
+        return {"end": path.mean()}
+
+    cheap, costly = Plan(resolve({"model": walk, "steps": [10, 10**5], "runs": 4096}), "cpu").blocks
+    assert cheap.runs >= 1024
+    assert costly.runs <= 10

@@ -63,6 +63,9 @@ def main(argv: Sequence[str]) -> int:
     except GeopoolError as error:
         print(f"geopool: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
+    except BrokenPipeError:  # As in `geopool best FILE | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except KeyboardInterrupt:
         print("geopool: interrupted", file=sys.stderr)
         return 130

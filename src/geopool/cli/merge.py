@@ -7,6 +7,7 @@ from geopool.cli.arguments import describe
 from geopool.cli.finish import presenting
 from geopool.cli.interrupts import stopping_at_once
 from geopool.cli.targets import read_targets
+from geopool.cluster.parts import Parts
 from geopool.errors import InputError
 from geopool.keys import Key, flag
 from geopool.sweeps.merge import merge
@@ -30,7 +31,12 @@ def run(words: Sequence[str]) -> None:
         raise InputError("name the result to merge: geopool merge FILE.nc")
     with stopping_at_once("The shards are kept."):
         for out in results:
-            merge_and_show(out, keys["overwrite"])
+            if parts := Parts.of(out):
+                from geopool.cluster.searches import merge_search  # noqa: PLC0415 (needs JAX)
+
+                merge_search(parts, keys["overwrite"])
+            else:
+                merge_and_show(out, keys["overwrite"])
 
 
 def merge_and_show(out: Path, overwrite: bool = False) -> None:

@@ -19,6 +19,8 @@ class Parts:
     out: Path
     signature: str
     count: int
+    keys: dict[str, Any]
+    """The keys of the search, and the name of its experiment."""
     shards: int = 1
 
     @classmethod

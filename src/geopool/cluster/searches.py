@@ -2,7 +2,6 @@
 
 import tempfile
 import time
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -26,7 +25,8 @@ from geopool.tuning.run import count_parts, is_finished, join_parts, resolve_sea
 
 def search_work(config: Config, out: Path, platform: str) -> Work:
     """The work of a search whose result is to be `out`."""
-    parts = Parts(out.absolute(), digest(identity(config)), count_parts(config))
+    keys = config.recipe() | {"experiment": config.values["experiment"]}
+    parts = Parts(out.absolute(), digest(identity(config)), count_parts(config), keys)
     checkpoint, stored = Checkpoint(out), Parts.of(out)
     layout = checkpoint.layout()
     if not config.values["overwrite"]:
@@ -40,8 +40,6 @@ def search_work(config: Config, out: Path, platform: str) -> Work:
             checkpoint.remove(layout)
         parts.begin(shards)
 
-    keys = config.recipe()
-    settings = {name: config.values[name] for name in ("experiment", "overwrite")}
     return Work(
         out=out,
         signature=parts.signature,
@@ -49,20 +47,21 @@ def search_work(config: Config, out: Path, platform: str) -> Work:
         finished=is_finished(config, out),
         lacks=lambda shard: bool(parts.missing(shard)),
         begin=begin,
-        shard=lambda shard: partial(_run_shard, keys | {"device": platform}, parts, shard),
-        merge=partial(_merge, keys, settings, parts),
+        shard=lambda shard: partial(_run_shard, parts, platform, shard),
+        merge=partial(merge_search, parts, config.values["overwrite"]),
     )
 
 
-def _resolve(keys: Mapping[str, Any], parts: Parts) -> Config:
-    config = resolve_search(keys)
+def _resolve(parts: Parts, **settings: Any) -> Config:
+    # The keys are whole, so the experiment is only a name: its file may be gone.
+    config = resolve_search(parts.keys | settings | {"experiment": None})
     if digest(identity(config)) != parts.signature:
         raise InputError("a file that the search reads has changed since it was submitted")
-    return config
+    return replace(config, values={**config.values, "experiment": parts.keys["experiment"]})
 
 
-def _run_shard(keys: Mapping[str, Any], parts: Parts, shard: Shard) -> None:
-    config = _resolve(keys, parts)
+def _run_shard(parts: Parts, platform: str, shard: Shard) -> None:
+    config = _resolve(parts, device=platform)
     for number in parts.missing(shard):
         began = time.monotonic()
         part = run_part(config, number)
@@ -72,10 +71,10 @@ def _run_shard(keys: Mapping[str, Any], parts: Parts, shard: Shard) -> None:
         print(f"search {number + 1} of {parts.count} is done", flush=True)
 
 
-def _merge(keys: Mapping[str, Any], settings: Mapping[str, Any], parts: Parts) -> None:
-    config, out = _resolve(keys, parts), parts.out
-    config = replace(config, values={**config.values, **settings})
-    with presenting(out, config.values["overwrite"]):
+def merge_search(parts: Parts, overwrite: bool) -> None:
+    """Join a search's parts into its result, and show it."""
+    config, out = _resolve(parts, overwrite=overwrite), parts.out
+    with presenting(out, overwrite):
         if not is_finished(config, out):
             shards = (Parts.of(out) or parts).shards
             if missing := sorted({number % shards + 1 for number in parts.missing()}):

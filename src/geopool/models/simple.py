@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.extend.core import Jaxpr, subjaxprs
+from jax.extend.core import Jaxpr, jaxprs_in_params, subjaxprs
 
 from geopool import runtime
 from geopool.errors import InputError, unknown
@@ -22,6 +22,9 @@ from geopool.keys import Key, Number, flag, text
 from geopool.models.contract import Batch, Job, Kernel, Model, Output
 
 Function = Callable[..., Mapping[str, Any]]
+
+BATCH_WORK = {"cpu": 10**9, "gpu": 10**11}
+"""The numbers to compute in one batch, so that a killed sweep loses only seconds."""
 
 
 def simple_model(
@@ -52,16 +55,17 @@ def simple_model(
 
     def build(job: Job) -> Kernel:
         with jax.enable_x64(True):
-            shapes, digest, size = _trace(name, function, every, job)
+            shapes, digest, jaxpr = _trace(name, function, every, job)
         described, labels = _describe(shapes, outputs or {}, coords or {}, job)
+        affordable = max(BATCH_WORK[job.platform] // _work(jaxpr), 1)
         return simple_kernel(
             function,
             job,
             described,
             labels,
             variant=digest,
-            lanes=4096 if "key" in arguments else Kernel.lanes,
-            lane_bytes=1024 + 32 * size,
+            lanes=min(affordable, 4096 if "key" in arguments else Kernel.lanes),
+            lane_bytes=1024 + 32 * _largest(jaxpr),
         )
 
     summary = (inspect.getdoc(function) or "a model of your own").splitlines()[0]
@@ -184,8 +188,8 @@ def _key_for(model: str, argument: inspect.Parameter) -> Key:
 
 def _trace(
     name: str, function: Function, keys: Iterable[Key], job: Job
-) -> tuple[dict[str, Any], str, int]:
-    """Each output's shape, a digest of what the function computes, and its largest array's size.
+) -> tuple[dict[str, Any], str, Jaxpr]:
+    """Each output's shape, a digest of what the function computes, and its program.
 
     Nothing is compiled.
     """
@@ -210,11 +214,17 @@ def _trace(
         cause = f"{type(error).__name__}: {error}".splitlines()[0]
         raise InputError(f"model {name!r} failed under JAX: {cause}") from error
     digest = hashlib.sha256(lowered.as_text().encode()).hexdigest()
-    return (
-        {output: lowered.out_info[output] for output in names},
-        digest,
-        _largest(traced.jaxpr.jaxpr),
-    )
+    return {output: lowered.out_info[output] for output in names}, digest, traced.jaxpr.jaxpr
+
+
+def _work(jaxpr: Jaxpr) -> int:
+    """Roughly how many numbers a program computes. A loop of unknown length counts 1,000 times."""
+    work = 1
+    for equation in jaxpr.eqns:
+        trips = 1000 if equation.primitive.name == "while" else equation.params.get("length", 1)
+        work += sum(getattr(x.aval, "size", 0) for x in equation.outvars)
+        work += trips * sum(map(_work, jaxprs_in_params(equation.params)))
+    return work
 
 
 def _largest(jaxpr: Jaxpr) -> int:
