@@ -219,6 +219,11 @@ def test_the_least_start_is_a_bound_only_if_zero_is_ruled_out():
     assert [problem_of(x, 0, "cpu").spans[0].on_bound(0) for x in configs] == [False, True]
 
 
+def test_unset_runs_follow_the_size_and_stay_unset_in_the_recipe():
+    config = run.resolve_search(run.resolve_search({"agents": [2, 50, 300]}).recipe())
+    assert [problem_of(config, cell, "cpu").runs for cell in range(3)] == [1100, 550, 154]
+
+
 def test_a_rule_whose_c_is_capped_gets_capped_bounds():
     config = run.resolve_search({"update": ["expl", "popper"]})
     assert [problem_of(config, cell, "cpu").spans[0].high for cell in (0, 1)] == [1000, 1]

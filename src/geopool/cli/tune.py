@@ -23,8 +23,9 @@ from geopool.tuning.run import is_finished, resolve_search, run_search
 def usage(words: Sequence[str]) -> str:
     """The keys of a search, and then those of the community."""
     config = resolve_search(read_keys(multirun.expand(words)[0].words))
+    defaults = {**DEFAULTS, "runs": None}
     keys = [
-        replace(key, default=DEFAULTS.get(name, key.default))
+        replace(key, default=defaults.get(name, key.default))
         for name, key in config.keys.items()
         if name not in (*REFUSED, *config.values["parameter"])
     ]
@@ -33,7 +34,8 @@ def usage(words: Sequence[str]) -> str:
         "usage: geopool tune [FILE.yaml] [key=value ...] [--multirun]\n\n"
         "Finds the value of a parameter that minimises a measure: by default, the c at which\n"
         "EXPL best matches scaled conditionalization. A list such as agents=[5,10,50] gives\n"
-        "one optimum for each value. The result goes to out, or else to outputs/.\n\n"
+        "one optimum for each value. The result goes to out, or else to outputs/.\n"
+        "Unset, runs goes from 1,100 for the smallest communities to 110 for the largest.\n\n"
         f"The search:\n{describe(keys[own:])}\n\nThe community:\n{describe(keys[:own])}\n\n"
         "Experiments: best_c, expl_as_scaling"
     )

@@ -15,6 +15,7 @@ from geopool.models.contract import Agreement
 from geopool.sweeps.execute import execute
 from geopool.tuning.descent import NoSlopeError, Path, basins, descend
 from geopool.tuning.landscape import WIDTH, Landscape
+from geopool.tuning.memory import release_freed
 from geopool.tuning.problem import ALWAYS_MEASURED, Problem
 from geopool.tuning.profile import spread_of_best, standard_error, trace_profile
 from geopool.tuning.result import padded
@@ -30,15 +31,18 @@ class Finding(NamedTuple):
     dims: tuple[str, ...] = ()
 
 
-def search_cell(landscape: Landscape, checked: bool) -> xr.Dataset:
-    """Find the best position, and report on it."""
+def search_cell(landscape: Landscape, checked: bool, cores: int) -> xr.Dataset:
+    """Find the best position, and report on it. So many `cores` are free to compile for it."""
     problem = landscape.problem
     starts = all_starts(problem.spans)
     # Each of these compiles a program of its own, so they go side by side.
     tasks: list[Callable[[], Any]] = [partial(landscape.losses, starts)]
     tasks += [landscape.compile_slopes] * problem.exact
     tasks += [partial(_self_check, landscape, starts)] * checked
-    done = list(execute(tasks, [landscape.workers[0]] * min(len(landscape.workers), len(tasks))))
+    agreements = []
+    for done in execute(tasks, [landscape.workers[0]] * cores):
+        agreements += [done._asdict()] if isinstance(done, Agreement) else []
+        release_freed()
 
     findings = _findings(landscape, starts)
     headline = (name for name, _ in _reported(problem) if name != "stuck_opt")
@@ -46,7 +50,7 @@ def search_cell(landscape: Landscape, checked: bool) -> xr.Dataset:
         "device": landscape.workers[0].device_kind,
         "platform": problem.program.platform,
         "measures": " ".join(headline),
-        "self_check": json.dumps([x._asdict() for x in done if isinstance(x, Agreement)]),
+        "self_check": json.dumps(agreements),
     }
     variables = {x.name: (x.dims, np.asarray(x.value), {"long_name": x.about}) for x in findings}
     return xr.Dataset(variables, attrs=attrs)

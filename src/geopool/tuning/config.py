@@ -14,7 +14,15 @@ from geopool.models.community import MODEL
 from geopool.models.community.measures import MEASURES
 from geopool.sweeps.config import Config, resolve
 from geopool.sweeps.plan import Plan
-from geopool.tuning.keys import DEFAULTS, MAX_RUNS, PARAMETER, REFUSED, SEARCH_KEYS, TAKEN
+from geopool.tuning.keys import (
+    DEFAULTS,
+    MAX_RUNS,
+    PARAMETER,
+    REFUSED,
+    SEARCH_KEYS,
+    TAKEN,
+    usual_runs,
+)
 from geopool.tuning.problem import ALWAYS_MEASURED, Problem, make_problem
 
 MAX_CELLS = 1000
@@ -24,7 +32,7 @@ STAND_IN = 1.0
 
 
 def resolve_search(keys: Mapping[str, Any]) -> Config:
-    """Read a search's keys and validate every cell, computing nothing. Tuned keys are unset."""
+    """Read a search's keys and validate every cell, computing nothing. Tuned keys are None."""
     given = {name: x for name, x in with_experiment(keys).items() if not _is_unset(x)}
     experiment = given.pop("experiment", None)
     if given.get("model", MODEL.name) not in (MODEL.name, MODEL):
@@ -39,7 +47,7 @@ def resolve_search(keys: Mapping[str, Any]) -> Config:
         raise InputError(f"{name} is being tuned, so it takes no value: give bounds=[low,high]")
     config = resolve(_defaults(given) | given | stand_ins, SEARCH_KEYS)
     values = {**config.values, **dict.fromkeys(names), "experiment": experiment}
-    config = replace(config, values=values)
+    config = replace(config, values=values | ({} if "runs" in given else {"runs": None}))
 
     for name in config.keys.keys() & TAKEN:
         raise InputError(f"a search uses the name {name}: give your rule's argument another")
@@ -63,7 +71,9 @@ def problem_of(config: Config, cell: int, platform: str) -> Problem:
     """One of the cells, counted from 0 with the last axis varying fastest."""
     places = map(int, np.unravel_index(cell, [*map(len, config.axes.values()), 1]))
     own = {name: axis[at] for (name, axis), at in zip(config.axes.items(), places, strict=False)}
-    problem = make_problem({**as_sweep(config).values, **own}, config.keys, platform)
+    values = {**as_sweep(config).values, **own}
+    values["runs"] = config.values["runs"] or usual_runs(values["agents"])
+    problem = make_problem(values, config.keys, platform)
     return replace(problem, place=tuple(f"{name}={label_of(x)}" for name, x in own.items()))
 
 
@@ -71,7 +81,7 @@ def as_sweep(config: Config) -> Config:
     """The sweep of the same cells, with every measure that the search needs."""
     objective = config.values["objective"]
     measures = [*config.values["measures"], *ALWAYS_MEASURED, *{objective} & MEASURES.keys()]
-    stand_ins = dict.fromkeys(config.values["parameter"], STAND_IN)
+    stand_ins = dict.fromkeys(config.values["parameter"], STAND_IN) | {"runs": 1}
     return replace(config, values={**config.values, **stand_ins, "measures": tuple(measures)})
 
 

@@ -12,7 +12,7 @@ MAX_RUNS = 200_000
 OPTIMIZERS = ("lbfgs", "adam", "adabelief", "rmsprop", "sign_sgd")
 """Each is a function of optax."""
 
-DEFAULTS = {"bias": "even", "truth": "even", "epsilon": 2, "runs": 550}
+DEFAULTS = {"bias": "even", "truth": "even", "epsilon": 2}
 
 REFUSED = {
     "flips": "a search reports on fresh flips, which one recording cannot give",
@@ -22,6 +22,15 @@ REFUSED = {
 
 TAKEN = ("start", "descent", "step", "loss", "ending", "converged", "evaluations")
 """The names in a result that a parameter of a user's rule would collide with."""
+
+
+def usual_runs(agents: int) -> int:
+    """The default `runs`. A larger community averages away more of its own noise.
+
+    >>> [usual_runs(agents) for agents in (2, 50, 200, 10_000)]
+    [1100, 550, 220, 110]
+    """
+    return 1100 if agents <= 5 else min(max(44_000 // agents, 110), 550)
 
 
 def _read_parameters(given: Any) -> tuple[str, ...]:

@@ -16,7 +16,8 @@ class Tidier:
         self._size: int | None = None
 
     def __call__(self) -> None:
-        size = _trimmed_size()
+        release_freed()
+        size = psutil.Process().memory_info().rss
         if self._size is None:
             self._size = size
         elif size > self._size + PROGRAM_BYTES:
@@ -24,8 +25,7 @@ class Tidier:
             self._size = None
 
 
-def _trimmed_size() -> int:
-    # glibc keeps what each compiling thread has freed: some hundreds of megabytes a cell.
+def release_freed() -> None:
+    """Hand back what glibc keeps of each compilation's memory: some hundreds of megabytes."""
     if psutil.LINUX and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
-    return int(psutil.Process().memory_info().rss)

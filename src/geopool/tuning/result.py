@@ -38,6 +38,7 @@ def join_parts(config: Config, parts: Sequence[xr.Dataset]) -> xr.Dataset:
     checks = [check for part in parts for check in json.loads(part.attrs["self_check"])]
     ds.attrs = {**layout.attrs, **provenance("tune", config.recipe(), device), **parts[0].attrs}
     return ds.assign_attrs(
+        runs=int(ds.runs_used.max()),
         parameters=" ".join(tuned),
         objective=config.values["objective"],
         identity=json.dumps(identity(config)),

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -67,7 +67,7 @@ def run_part(config: Config, cell: int) -> xr.Dataset:
     """The search of one cell, for `join_parts`."""
     workers = workers_for(runtime.find_devices(config.values["device"]))
     with runtime.running_on(workers[0]):
-        return _search(config, cell, workers, lambda _: None)
+        return _search(config, cell, workers, 1, lambda _: None)
 
 
 def is_finished(config: Config, out: Path) -> bool:
@@ -88,10 +88,13 @@ def is_finished(config: Config, out: Path) -> bool:
 
 
 def _search(
-    config: Config, cell: int, workers: Sequence[jax.Device], tick: Callable[[int], None]
+    config: Config, cell: int, workers: list[jax.Device], at_once: int, tick: Callable[[int], None]
 ) -> xr.Dataset:
-    landscape = Landscape(problem_of(config, cell, workers[0].platform), workers, tick)
-    return search_cell(landscape, checked=cell % CHECKED_CELLS == 0)
+    """One of several cells that go at once. It takes twice its share, to fill their pauses."""
+    first = cell * len(workers) // at_once % len(workers)
+    share = [*workers[first:], *workers[:first]][: 2 * len(workers) // at_once]
+    landscape = Landscape(problem_of(config, cell, workers[0].platform), share, tick)
+    return search_cell(landscape, cell % CHECKED_CELLS == 0, len(workers) // at_once)
 
 
 def _search_all(config: Config, progress: Progress) -> list[xr.Dataset]:
@@ -104,9 +107,7 @@ def _search_all(config: Config, progress: Progress) -> list[xr.Dataset]:
     tidy = Tidier()
 
     def task(cell: int) -> tuple[int, xr.Dataset]:
-        first = cell * len(workers) // at_once % len(workers)
-        share = [*workers[first:], *workers[:first]][: 2 * len(workers) // at_once]
-        part = _search(config, cell, share, partial(tally.add, cell))
+        part = _search(config, cell, workers, at_once, partial(tally.add, cell))
         tally.add(cell, 0, finished=True)
         tidy()
         return cell, part
