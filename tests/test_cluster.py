@@ -8,13 +8,12 @@ import pytest
 import xarray as xr
 from sweep_models import WORDS
 
-import geopool
 from geopool.cli.main import main
 from geopool.cluster.resources import split_resources
 from geopool.cluster.searches import search_work
 from geopool.cluster.slurm import Jobs
 from geopool.sweeps.grid import Shard
-from geopool.tuning.run import resolve_search
+from geopool.tuning.run import resolve_search, tune
 
 STUBS = {
     "sbatch": 'cat "$1" >> scripts; echo "Submitted batch job $(grep -c ^srun scripts)"',
@@ -162,4 +161,4 @@ def test_a_searchs_parts_can_be_merged_by_hand(tmp_path):
     assert main(["merge", str(out)]) == 1
     work.shard(Shard(1, 1))()
     assert main(["merge", str(out)]) == 0
-    xr.testing.assert_equal(xr.load_dataset(out), geopool.tune(**keys))
+    xr.testing.assert_equal(xr.load_dataset(out), tune(**keys))
