@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.extend.random import threefry_2x32
+from jax.extend.random import threefry2x32_p
 from jax.typing import ArrayLike
 
 from geopool.errors import InputError
@@ -83,9 +83,10 @@ def hashed(key: Array, first: ArrayLike, second: ArrayLike) -> Array:
     """Two random words for each pair of counters, along a new leading axis.
 
     They depend on the key and the pair alone, so drawing more changes no existing draw.
+    A key's two words may be arrays, which broadcast against the counters.
     """
-    counters = jnp.stack(jnp.broadcast_arrays(jnp.uint32(first), jnp.uint32(second)))
-    return threefry_2x32(key, counters)
+    words = jnp.broadcast_arrays(*key, jnp.uint32(first), jnp.uint32(second))
+    return jnp.stack(threefry2x32_p.bind(*words))
 
 
 def uniform(words: Array) -> Array:

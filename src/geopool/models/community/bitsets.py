@@ -9,19 +9,23 @@ from geopool.rules.folds import fold
 WORD = 64
 
 
+def words(agents: int) -> int:
+    """The words in a set."""
+    return -(-agents // WORD)
+
+
 def pack(marks: Array) -> Array:
-    """Marks by [..., agent] as sets by [..., word]."""
-    *outer, agents = marks.shape
-    width = min(agents, WORD)
-    padded = jnp.pad(marks, [(0, 0)] * len(outer) + [(0, -agents % width)])
-    bits = np.uint64(1) << np.arange(width, dtype=np.uint64)
-    return jnp.where(padded.reshape(-1, width), bits[None], 0).sum(axis=1).reshape(*outer, -1)
+    """Marks by [set, agent, run] as sets by [set, word, run]."""
+    sets, agents, runs = marks.shape
+    bits = _bits(agents)
+    padded = jnp.pad(marks, [(0, 0), (0, -agents % len(bits)), (0, 0)])
+    by_bit = jnp.moveaxis(padded.reshape(sets, words(agents), len(bits), runs), 2, 0)
+    return fold(jnp.bitwise_or, lambda mark, bit: jnp.where(mark, bit, 0), by_bit, jnp.array(bits))
 
 
 def unpack(sets: Array, agents: int) -> Array:
-    """Sets by [set, word, run] as marks by [set, agent, run]."""
-    bits = np.uint64(1) << np.arange(min(agents, WORD), dtype=np.uint64)
-    marks = sets[:, :, None] & bits[None, None, :, None] != 0
+    """Undo `pack`."""
+    marks = sets[:, :, None] & _bits(agents)[None, None, :, None] != 0
     return marks.reshape(len(sets), -1, sets.shape[-1])[:, :agents]
 
 
@@ -47,6 +51,10 @@ def number(marks: Array) -> Array:
     """The whole numbers whose binary digits lie along the leading axis."""
     values = jnp.asarray(_place_values(len(marks), marks.ndim - 1))
     return fold(jnp.bitwise_or, lambda mark, value: jnp.where(mark, value, 0), marks, values)
+
+
+def _bits(agents: int) -> np.ndarray:
+    return np.uint64(1) << np.arange(min(agents, WORD), dtype=np.uint64)
 
 
 def _place_values(places: int, ndim: int) -> np.ndarray:

@@ -14,7 +14,7 @@ from geopool.models.community import kinds
 from geopool.models.community.measures import BRIER, MEASURES, STUCK, Measure, scored, watching
 from geopool.models.community.schedule import Results, drive
 from geopool.models.community.structure import SHARED, Data, Structure, World
-from geopool.models.community.tiers import STRETCH, choose_tiers
+from geopool.models.community.tiers import PATCH, STRETCH, choose_tiers
 from geopool.models.community.world import make_world
 from geopool.models.contract import Batch, Job
 from geopool.rules import Rule
@@ -82,6 +82,7 @@ def make_program(job: Job) -> Program:
         tiers=choose_tiers(world, sharing, job.platform),
         dtype=job.dtype,
         stretch=min(STRETCH, values["rounds"]),
+        patch=PATCH[job.platform],
         flips_per_round=values["flips_per_round"],
         records=values["rounds"] // every if every else 0,
     )

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from geopool.models.community.evidence import Facts
 from geopool.models.community.hearing import hear
 from geopool.models.community.structure import Structure, Tier, World, shared_numbers
+from geopool.models.community.traits import Facts
 from geopool.rules import Rule
 from geopool.rules.logspace import Credence, normalise
 

@@ -64,7 +64,7 @@ def fill(structure: Structure, world: World, numbers: Mapping[str, Array], live:
 
     camps = None
     if structure.grouped:
-        sets = bitsets.pack(bitsets.digits(world.prior, (agents - 1).bit_length()))
+        sets = bitsets.pack(bitsets.digits(world.prior[:, None], (agents - 1).bit_length()))[..., 0]
         camps = jnp.broadcast_to(sets[None], (lanes, *sets.shape))
 
     audiences = 1 + kinds * (kinds > 1)

@@ -8,10 +8,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from geopool.models.community import bitsets, groups
-from geopool.models.community.evidence import Evidence, Facts, read
+from geopool.models.community.evidence import Evidence
 from geopool.models.community.measures import Measure, Scene, add_reading
 from geopool.models.community.round import Opinion, play_round
 from geopool.models.community.structure import Structure, Tier, World, shared_numbers
+from geopool.models.community.traits import Facts, read
 from geopool.rules.folds import settle
 
 RECENT = 10
@@ -69,7 +70,7 @@ def play_grouped(
     assert camps is not None
     capacity, agents = opinion.log_p.shape[1], len(world.kind)
     places = (capacity - 1).bit_length()
-    everyone = bitsets.pack(world.present)
+    everyone = bitsets.pack(world.present[None, :, None])[0, :, 0]
 
     class State(NamedTuple):
         opinion: Opinion
@@ -145,7 +146,7 @@ def play_plain(
     standing = None
     if camps is not None:
         heads, camp = groups.renumber(jnp.where(world.present[:, None], groups.merge(opinion), 0))
-        numbered = bitsets.pack(bitsets.digits(camp.T, len(camps))).swapaxes(1, 2)
+        numbered = bitsets.pack(bitsets.digits(camp, len(camps)))
         # Each camp will split by its flips, and a few of them by more.
         need = 2 * heads.sum(axis=0, dtype=jnp.int32) + 2
         standing = Camps(numbered, jnp.where(heads, camp, agents), need)

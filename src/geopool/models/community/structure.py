@@ -50,6 +50,8 @@ class Structure:
     dtype: np.dtype[Any]
     stretch: int
     """The rounds that a run spends in one tier before it may move to another."""
+    patch: int
+    """The most agents, over all runs, whose evidence is worked out at once."""
     flips_per_round: int = 1
     records: int = 0
     """How many rounds' measures are kept."""

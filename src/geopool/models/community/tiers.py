@@ -4,6 +4,8 @@ from geopool.models.community.structure import Hearing, Tier, World
 
 STRETCH = 25
 
+PATCH = {"cpu": 2**12, "gpu": 2**24}
+
 CAPACITIES = (4, 8, 16, 32, 64, 160, 400)
 
 WORTH_GROUPING = 4.0
