@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from geopool.models.community.structure import Circle, Structure, Tier, World
-from geopool.rules.folds import settle, total
+from geopool.rules.folds import largest, settle, total
 from geopool.rules.logspace import Credence
 
 MARGIN = 1 + 1e-5
@@ -21,7 +21,8 @@ class Heard(NamedTuple):
     log_mass: Array
     size: Array
     """The agents in the neighbourhood, the listener included."""
-    nan_distance: Array
+    farthest: Array
+    """The largest distance to a source, or NaN if any is."""
 
 
 def hear(
@@ -37,13 +38,13 @@ def hear(
 
     def listen(own: Array, reach: Array, sources: Credence, weights: Array) -> Heard:
         """Listeners by [listener, run], of sources by [source, listener, run]."""
-        nan_distance = jnp.zeros_like(weights[0], bool)
+        farthest = jnp.zeros_like(weights[0])
         if tier.hearing == "near":
             apart = structure.distance.apply({**pairwise, "p": own[:, None], "q": sources.p})
-            nan_distance = (jnp.isnan(apart) & (weights > 0)).any(axis=0)
+            farthest = largest(jnp.where(weights > 0, apart, 0))
             weights = settle(jnp.where(apart <= reach[None], weights, 0))
         offered = {**numbers, "log_p": sources.log_p.swapaxes(0, 1), "weights": weights}
-        return Heard(structure.pool.apply(offered), total(weights), nan_distance)
+        return Heard(structure.pool.apply(offered), total(weights), farthest)
 
     def listen_to_all(own: Array, reach: Array, allowed: Array | None) -> Heard:
         sources = Credence(credence.log_p[:, :, None], credence.p[:, :, None])

@@ -9,7 +9,7 @@ from geopool.errors import InputError
 from geopool.keys import label_of
 from geopool.models.community import inputs, kinds
 from geopool.models.community.check import check
-from geopool.models.community.measures import Measure
+from geopool.models.community.measures import FARTHEST, Measure
 from geopool.models.community.program import Program, make_program
 from geopool.models.community.tiers import batch_lanes
 from geopool.models.community.world import ignored_keys
@@ -48,7 +48,7 @@ def build(job: Job) -> Kernel:
 
 def _outputs(program: Program, measure: Measure) -> Iterator[tuple[str, Output]]:
     """A measure of the whole community, then by kind, by round and by both, where asked for."""
-    if measure.watches:
+    if measure.watches or measure is FARTHEST:
         return
     mixed = len(program.structure.updates) > 1 and not measure.dims
     traced = program.structure.records > 0 and measure.over_rounds != "never"

@@ -10,7 +10,7 @@ from jax import Array, lax
 from geopool import rules
 from geopool.rules import Rule
 from geopool.rules.distances import squared_distance
-from geopool.rules.folds import fold, total
+from geopool.rules.folds import fold, largest, total
 from geopool.rules.logspace import Credence, normalise
 
 
@@ -29,6 +29,7 @@ class Scene(NamedTuple):
     updated: Credence
     pooled: Credence
     stuck: Array
+    farthest: Array
     faults: Mapping[Rule, Array]
     truth: Array
     ideal: Ideal | None
@@ -44,7 +45,7 @@ class Measure:
     name: str
     reading: str
     read: Callable[[Scene, Array], Array] = field(compare=False)
-    over_rounds: Literal["sum", "last", "first", "never"] = "sum"
+    over_rounds: Literal["sum", "most", "last", "first", "never"] = "sum"
     better: Literal["low", "high"] | None = "low"
     rule: Rule | None = None
     parameters: tuple[str, ...] = ()
@@ -69,6 +70,8 @@ def add_reading(measure: Measure, so_far: Array, reading: Array, now: Array) -> 
     match measure.over_rounds:
         case "sum":
             return so_far + reading
+        case "most":
+            return jnp.maximum(so_far, reading)
         case "last":
             return reading
         case "first":
@@ -172,6 +175,14 @@ STUCK = Measure(
     lambda scene, weights: _count(scene.stuck, weights),
     better=None,
 )
+FARTHEST = Measure(
+    "farthest distance",
+    "the largest distance between two agents",
+    lambda scene, weights: largest(jnp.where(weights > 0, scene.farthest, 0)),
+    "most",
+)
+"""The engine's own: it is never a result."""
+
 _IDEAL = "Bayes on everyone's flips"
 _SCALED = "mean squared distance from scaled agents who all pool"
 _RIGHT = "whether a majority gives the truth more than the threshold"

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -10,8 +11,8 @@ import numpy as np
 
 from geopool.errors import InputError
 from geopool.keys import Named
-from geopool.models.community import kinds
-from geopool.models.community.measures import BRIER, MEASURES, STUCK, Measure, scored, watching
+from geopool.models.community import kinds, twins
+from geopool.models.community.measures import BRIER, FARTHEST, MEASURES, STUCK, Measure, scored, watching
 from geopool.models.community.schedule import Results, drive
 from geopool.models.community.structure import SHARED, Data, Structure, World
 from geopool.models.community.tiers import PATCH, STRETCH, choose_tiers
@@ -47,7 +48,10 @@ class Program:
     def run(self, batch: Batch) -> Results:
         """Simulate a batch."""
         numbers = self.numbers(batch.numbers, len(batch.live), np)
-        return drive(self.platform, self.structure, self.world, numbers, batch.runs, batch.live)
+        play = partial(drive, self.platform, self.structure, self.world, numbers, batch.runs)
+        if FARTHEST in self.structure.measures:
+            return twins.play_once(play, batch.numbers, batch.live)
+        return play(batch.live)
 
 
 def make_program(job: Job) -> Program:
@@ -65,6 +69,10 @@ def make_program(job: Job) -> Program:
         measures += [scored(rule(chosen))] if isinstance(chosen, Named) else MEASURES[chosen]
     used = [*updates, pool, distance, *(measure.rule for measure in measures if measure.rule)]
     measures += [STUCK, *(watching(rule) for rule in used if not rule.built_in)]
+    # On a GPU, the first runs alone would not fill the card.
+    copying = job.platform == "cpu" and len(values["epsilon"]) >= twins.WORTH_COPYING
+    if copying and not any("epsilon" in rule.parameters for rule in used):
+        measures.append(FARTHEST)
 
     every = values["record_every"]
     if every and every > values["rounds"]:

@@ -31,6 +31,8 @@ class Played(NamedTuple):
     pooled: Credence
     stuck: Array
     """How often each agent kept its credence because every hypothesis was ruled out."""
+    farthest: Array
+    """From each agent, the largest distance to anyone whom it may hear."""
     faults: dict[Rule, Array]
     """Where each of the users' own rules gave NaN."""
 
@@ -61,18 +63,19 @@ def play_round(
     }
     stuck = refuted.astype(weights.dtype)
     if tier.hearing == "none":
-        return opinion._replace(log_p=updated.log_p), Played(updated, updated, stuck, faults)
+        played = Played(updated, updated, stuck, jnp.zeros_like(stuck), faults)
+        return opinion._replace(log_p=updated.log_p), played
 
     heard = hear(structure, tier, world, updated, weights, own["epsilon"], shared)
     listens = (own["epsilon"] > 0) & ((now + 1) % world.pool_every == 0)
     pools = listens & (heard.size > 1)
     pooled, contradicted = normalise(heard.log_mass, otherwise=updated.log_p, keep=~pools)
     faults[structure.pool] = pools & _broken(heard.log_mass)
-    faults[structure.distance] = listens & heard.nan_distance
+    faults[structure.distance] = listens & jnp.isnan(heard.farthest)
     if neighbours is not None:
         neighbours = jnp.where(listens, heard.size, neighbours)[None]
     stuck += (pools & contradicted).astype(weights.dtype)
-    return Opinion(pooled.log_p, neighbours), Played(updated, pooled, stuck, faults)
+    return Opinion(pooled.log_p, neighbours), Played(updated, pooled, stuck, heard.farthest, faults)
 
 
 def _by_kind(facts: Facts, choices: list[Array]) -> Array:
