@@ -6,10 +6,10 @@ import re
 import jax
 import networkx as nx
 import numpy as np
+import plain_loop
 import pytest
 
 import geopool
-import plain_loop
 from geopool import runtime
 from geopool.models.community import check, groups, program, tiers
 from geopool.models.community.schedule import simulate

@@ -2,11 +2,11 @@
 
 import networkx as nx
 import numpy as np
+import plain_loop
 import pytest
 from scipy.stats import beta
 
 import geopool
-import plain_loop
 from geopool.rules import rule
 
 UPDATES = list(rule.update.rules)

@@ -3,12 +3,12 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import plain_loop
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cityblock, euclidean, jensenshannon
 
-import plain_loop
 from geopool import rules
 from geopool.rules import rule, statistics
 from geopool.rules.logspace import log, normalise
@@ -162,4 +162,4 @@ def test_true_ties_for_best_are_found():
         counts = jnp.tile(jnp.arange(1.0, 2001.0), (2, 1))
         for statistic in (statistics.likeliest, statistics.nearest):
             marks = statistic(counts, jnp.asarray(plain_loop.coin(12)))
-            assert (np.asarray(marks).T == np.isin(np.arange(12), [5, 6])).all()
+            assert (np.isin(np.arange(12), [5, 6]) == np.asarray(marks).T).all()

@@ -12,7 +12,15 @@ import numpy as np
 from geopool.errors import InputError
 from geopool.keys import Named
 from geopool.models.community import kinds, twins
-from geopool.models.community.measures import BRIER, FARTHEST, MEASURES, STUCK, Measure, scored, watching
+from geopool.models.community.measures import (
+    BRIER,
+    FARTHEST,
+    MEASURES,
+    STUCK,
+    Measure,
+    scored,
+    watching,
+)
 from geopool.models.community.schedule import Results, drive
 from geopool.models.community.structure import SHARED, Data, Structure, World
 from geopool.models.community.tiers import PATCH, STRETCH, choose_tiers
