@@ -1,5 +1,6 @@
 """The `geopool` command: picks the subcommand, and reports errors in one line."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -39,8 +40,14 @@ def start() -> int:
     """Run this process's command line."""
     # HDF5's locks fail on NFS and Lustre, and no result is ever written in place.
     os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
+    # Each worker is a thread already, so JAX need not hand its calls to another.
+    os.environ.setdefault("JAX_CPU_ENABLE_ASYNC_DISPATCH", "false")
     use_compilation_cache()
-    return main(sys.argv[1:])
+    # Imports and tracing make many objects and little garbage, and exit need collect none of it.
+    gc.set_threshold(200_000)
+    status = main(sys.argv[1:])
+    gc.freeze()
+    return status
 
 
 def main(argv: Sequence[str]) -> int:

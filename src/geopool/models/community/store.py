@@ -17,7 +17,7 @@ from geopool.rules.folds import settle
 
 T = TypeVar("T")
 
-FIRST_NEED = 8
+FIRST_NEED = 16
 """The groups to allow for at first, when agents share a prior."""
 
 
@@ -110,7 +110,7 @@ def play_tier(
         numbers, evidence = _columns(stretch.numbers, cell), _columns(stretch.evidence, run)
         block = settle(Block(numbers, truth, evidence, start))
 
-        opinion = jax.tree.map(lambda x: _rows(x, lane, tier.capacity).T, store.opinion)
+        opinion = jax.tree.map(lambda x: _in_order(_rows(x, lane, tier.capacity).T), store.opinion)
         camps = None if tier.hearing == "none" else _lanes_last(store.camps, lane)
         totals = _lanes_last(store.totals, lane)
         readings = {
@@ -152,6 +152,11 @@ def _rows(values: Array, lane: Array, count: int | None) -> Array:
     sizes = (1, count or values.shape[1], values.shape[2])
     numbering = lax.GatherDimensionNumbers((1, 2), (0,), (0,))
     return lax.gather(values, lane[:, None], numbering, sizes, mode="clip")
+
+
+def _in_order(values: Array) -> Array:
+    """The same array, really laid out in the order of its axes: XLA would keep the store's."""
+    return settle(values.ravel()).reshape(values.shape)
 
 
 def _put(stored: T, index: Array | tuple[Array, Array], values: object) -> T:
