@@ -15,11 +15,13 @@ from jax.typing import ArrayLike
 
 from geopool.errors import InputError
 
+_ONE_FUNCTION = "small-while-loop-hoisting"
+
 _SKIPPED_PASSES = [
     "cpu-parallel-task-assigner",  # One worker per core beats XLA's threads.
     "cse_barrier_expander",  # `settle` must outlive the fusion pass.
     # Older versions fail on a `settle` in a loop that they compile as one function.
-    *["small-while-loop-hoisting"] * (jax.__version_info__ < (0, 12)),
+    *[_ONE_FUNCTION] * (jax.__version_info__ < (0, 12)),
 ]
 
 CPU_OPTIONS: dict[str, Any] = {
@@ -32,17 +34,28 @@ CPU_OPTIONS: dict[str, Any] = {
 }
 
 
+_BY_ROWS: dict[str, dict[str, Any]] = {
+    # On short reductions, 0.10's older code generator is as fast and compiles in half the time.
+    "few": {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {},
+    # Compiled as one function, a loop over many rows fails to vectorise.
+    "many": {"xla_disable_hlo_passes": ",".join([*_SKIPPED_PASSES, _ONE_FUNCTION])},
+}
+
+
 @cache
-def jit(function: Callable[..., Any], platform: str, static: int = 0, spent: int = 0) -> Any:
+def jit(
+    function: Callable[..., Any], platform: str, static: int = 0, spent: int = 0, rows: str = ""
+) -> Any:
     """`function` compiled for a platform, with its first `static` arguments fixed in the code.
 
     The next `spent` arguments give their memory to the result, and cannot be used again.
+    `rows` may say that its sums have `few` or `many` terms.
     """
     return jax.jit(
         function,
         static_argnums=range(static),
         donate_argnums=range(static, static + spent),
-        compiler_options=CPU_OPTIONS if platform == "cpu" else {},
+        compiler_options=CPU_OPTIONS | _BY_ROWS.get(rows, {}) if platform == "cpu" else {},
     )
 
 

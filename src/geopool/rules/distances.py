@@ -55,7 +55,8 @@ def jensen_shannon(p: Chances, q: Chances) -> Number:
         # Equal chances must give exactly 0: the root would magnify what rounding leaves.
         return jnp.where(p == q, 0, (p_log_p + q_log_q) / 2 - _x_log_x((p + q) / 2))
 
-    return _root(fold(jnp.add, term, p, q, *settle((_x_log_x(p), _x_log_x(q)))) / math.log(2))
+    own = settle((_x_log_x(p), _x_log_x(q)))
+    return _root(fold(jnp.add, term, p, q, *own, at_once=1) / math.log(2))
 
 
 def squared_distance(p: Array, q: Array) -> Array:

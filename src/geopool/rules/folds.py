@@ -26,17 +26,21 @@ def settle(values: T) -> T:
     return lax.optimization_barrier(values)
 
 
-def fold(op: Any, term: Callable[..., Array], *arrays: Array) -> Array:
-    """Combine `term(*rows)` over the rows of `arrays` by a ufunc, without storing all the terms."""
+def fold(op: Any, term: Callable[..., Array], *arrays: Array, at_once: int = AT_ONCE) -> Array:
+    """Combine `term(*rows)` over the rows of `arrays` by a ufunc, without storing all the terms.
+
+    The longer a term's code, the fewer can be unrolled `at_once`.
+    """
+    size = min(at_once, PIECE)
 
     def combined(rows: Sequence[Array]) -> Array:
         terms = jax.vmap(term)(*rows)
         return op.reduce(terms, axis=0).astype(terms.dtype)
 
     def add_piece(piece: Array, so_far: Array) -> Array:
-        start = head + piece * PIECE
+        start = head + piece * size
         rows = [
-            lax.dynamic_slice_in_dim(array, start, PIECE, allow_negative_indices=False)
+            lax.dynamic_slice_in_dim(array, start, size, allow_negative_indices=False)
             for array in arrays
         ]
         return op(so_far, combined(rows))
@@ -44,11 +48,11 @@ def fold(op: Any, term: Callable[..., Array], *arrays: Array) -> Array:
     length = len(arrays[0])
     if length == 1:
         return term(*(array[0] for array in arrays))
-    if length <= AT_ONCE:
+    if length <= at_once:
         return settle(combined(arrays))
-    head = length % PIECE or PIECE
+    head = length % size or size
     first = settle(combined([array[:head] for array in arrays]))
-    return lax.fori_loop(0, (length - head) // PIECE, add_piece, first)
+    return lax.fori_loop(0, (length - head) // size, add_piece, first)
 
 
 def total(values: Array) -> Array:

@@ -4,6 +4,7 @@ Hypotheses lie along the leading axis, and every function broadcasts over the ax
 No function here gives NaN for a zero, in its value or in its gradient.
 """
 
+import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -71,17 +72,28 @@ def weighted_product(log_p: Array, weights: Array) -> Array:
 
 
 def weighted_total(log_p: Array, weights: Array) -> Array:
-    """The logarithm of the weighted sum of the probabilities, over leading sources."""
+    """The logarithm of the weighted sum of the probabilities, over leading sources.
 
-    def counted(log_p: Array, weight: Array) -> Array:
-        return jnp.where(weight > 0, log_p, -jnp.inf)
+    Many sets of weights may share the sources, so each source gets one exponential: p is written
+    as a factor times a whole power of a tiny unit. Only a sum's two largest powers can count.
+    """
+    limits = jnp.finfo(log_p.dtype)
+    log_unit = 0.45 * math.log(limits.tiny)
+    order = jnp.floor(lax.stop_gradient(log_p) / log_unit)
+    has_digits = abs(log_p) < 1 / limits.eps
+    factor = jnp.exp(jnp.where(has_digits, log_p - order * log_unit, 0))
+    order, factor = settle((order, jnp.where(is_zero(log_p), 0, factor)))
 
-    def term(log_p: Array, weight: Array) -> Array:
-        return weight * jnp.exp(counted(log_p, weight) - top)
+    def heard(order: Array, weight: Array) -> Array:
+        return jnp.where(weight > 0, order, jnp.inf)
+
+    def term(order: Array, factor: Array, weight: Array) -> Array:
+        below = jnp.where(order == first + 1, math.exp(log_unit), 0)
+        return weight * factor * jnp.where(order == first, 1, below)
 
     weights = weights[:, None]
-    top = finite(fold(jnp.maximum, counted, *lax.stop_gradient((log_p, weights))))
-    return top + log(fold(jnp.add, term, log_p, weights))
+    first = fold(jnp.minimum, heard, order, weights)
+    return first * log_unit + log(fold(jnp.add, term, order, factor, weights, at_once=8))
 
 
 def normalise(

@@ -7,8 +7,8 @@ any axes after it. Give both in float64: the ties are found with a tolerance tha
 import jax.numpy as jnp
 from jax import Array
 
-from geopool.rules.folds import fold, largest
-from geopool.rules.logspace import log, power
+from geopool.rules.folds import fold, largest, settle
+from geopool.rules.logspace import log, weighted_product
 
 TIE = 1e-12
 """Values this close, relative to their size, are tied: equality misses true ties."""
@@ -16,7 +16,7 @@ TIE = 1e-12
 
 def log_likelihood(counts: Array, log_chances: Array) -> Array:
     """The log chance under each hypothesis of one sequence with these counts."""
-    return sum(map(power, _columns(log_chances, counts), counts))  # type: ignore[return-value]
+    return weighted_product(_columns(log_chances, counts), counts)
 
 
 def likeliest(counts: Array, chances: Array) -> Array:
@@ -37,4 +37,4 @@ def _columns(table: Array, counts: Array) -> Array:
 
 def _top(values: Array) -> Array:
     top = largest(values)[None]
-    return values >= top - TIE * (1 + jnp.abs(top))
+    return values >= settle(top - TIE * (1 + jnp.abs(top)))

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from geopool.rules.folds import fold
+from geopool.rules.folds import fold, settle
 
 WORD = 64
 
@@ -17,10 +17,11 @@ def words(agents: int) -> int:
 def pack(marks: Array) -> Array:
     """Marks by [set, agent, run] as sets by [set, word, run]."""
     sets, agents, runs = marks.shape
-    bits = _bits(agents)
-    padded = jnp.pad(marks, [(0, 0), (0, -agents % len(bits)), (0, 0)])
-    by_bit = jnp.moveaxis(padded.reshape(sets, words(agents), len(bits), runs), 2, 0)
-    return fold(jnp.bitwise_or, lambda mark, bit: jnp.where(mark, bit, 0), by_bit, jnp.array(bits))
+    # Two short sums, within bytes and then over them, vectorise where one long sum does not.
+    bits = _bits(agents + -agents % 8).reshape(1, 1, -1, 8, 1)
+    padded = settle(jnp.pad(marks, [(0, 0), (0, -agents % bits.size), (0, 0)]))
+    by_byte = padded.reshape(sets, words(agents), *bits.shape[2:4], runs)
+    return settle(jnp.where(by_byte, bits, 0).sum(axis=3)).sum(axis=2)
 
 
 def unpack(sets: Array, agents: int) -> Array:

@@ -17,6 +17,7 @@ from geopool import runtime
 from geopool.models.community.evidence import Record, begin, observe
 from geopool.models.community.store import Store, Stretch, fill, play_tier
 from geopool.models.community.structure import Data, Structure, World
+from geopool.rules.folds import AT_ONCE
 
 
 class Results(NamedTuple):
@@ -62,14 +63,16 @@ def drive(
     stretches = -(-int(world.rounds) // structure.stretch)
     numbers = {name: values.astype(structure.dtype) for name, values in numbers.items()}
     world, on_device = jax.device_put((world, numbers))
-    look = runtime.jit(observe, platform, static=1)
-    play = runtime.jit(play_tier, platform, static=2, spent=1)
+    look = runtime.jit(observe, platform, static=1, rows=_rows(len(world.chances)))
+    start = runtime.jit(_begin, platform, static=1, rows="few")
+    sizes = [max(tier.capacity or len(world.kind), len(world.chances)) for tier in structure.tiers]
+    plays = [runtime.jit(play_tier, platform, 2, spent=1, rows=_rows(size)) for size in sizes]
 
-    record, store = runtime.jit(_begin, platform, static=1)(structure, world, on_device, runs, live)
+    record, store = start(structure, world, on_device, runs, live)
     for index in range(stretches):
         record, evidence = look(structure, world, record, index)
         stretch = Stretch(index, on_device, record.truth, evidence)
-        for level in range(len(structure.tiers)):
+        for level, play in enumerate(plays):
             queue, waiting = _queue(structure, index, level, np.array(store.turn), np)
             if waiting:
                 store = play(structure, level, store, world, stretch, queue, waiting)
@@ -80,6 +83,10 @@ def _begin(
     structure: Structure, world: World, numbers: Mapping[str, Array], runs: Array, live: Array
 ) -> tuple[Record, Store]:
     return begin(structure, world, runs), fill(structure, world, numbers, live)
+
+
+def _rows(count: int) -> str:
+    return "few" if count <= AT_ONCE else "many"
 
 
 def _queue(structure: Structure, index: Data, level: int, turn: Data, xp: Any) -> tuple[Data, Data]:

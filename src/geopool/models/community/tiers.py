@@ -46,9 +46,9 @@ def batch_lanes(world: World, tiers: tuple[Tier, ...], platform: str) -> int:
     """The runs in a good batch: enough to fill blocks, and few enough to end within seconds."""
     seconds = plain_seconds(world)
     if tiers[0].capacity:
-        seconds = min(
-            seconds / 8, 4e-9 * float(world.rounds) * len(world.kind) * len(world.chances)
-        )
+        # Agents who share a prior mostly stay in a few groups, however many they are.
+        rows = len(world.kind) + 10 * world.log_prior.shape[1]
+        seconds = min(seconds / 8, 0.6e-9 * float(world.rounds) * rows * len(world.chances))
     if platform == "gpu":
         return max(min(int(200 / seconds), 2**18), 1)
     return max(min(int(1.2 / seconds), 2**16), tiers[0].block)
