@@ -48,10 +48,27 @@ def power(log_p: Array, exponent: Numbers) -> Array:
     return jnp.where(is_zero(log_p) & (exponent > 0), -jnp.inf, exponent * finite(log_p))
 
 
-def plus(log_p: Array, amount: Array) -> Array:
-    """The logarithm of p + amount, which is exactly `log_p` where the amount is zero."""
-    adds = amount > 0
-    return jnp.where(adds, jnp.log(jnp.exp(log_p) + jnp.where(adds, amount, 1)), log_p)
+def plus(log_p: Array, marks: Array, amount: Numbers) -> Array:
+    """The logarithm of p, with an amount added to each marked hypothesis. Adding 0 is exact."""
+    adds = each(amount) > 0
+    amount = jnp.where(adds, each(amount), 1)
+
+    def add(marked: Array) -> Array:
+        return jnp.log(jnp.exp(marked) + amount)
+
+    def any_marks() -> Array:
+        return jnp.where(marks & adds, add(log_p), log_p)
+
+    def one_mark() -> Array:
+        """Without ties, one logarithm serves for all hypotheses."""
+        marked = total(jnp.where(marks, log_p, 0))[None]
+        return jnp.where(marks & adds, settle(add(marked)), log_p)
+
+    def by_ties() -> Array:
+        return lax.cond((total(marks.astype(jnp.int32)) > 1).any(), any_marks, one_mark)
+
+    # A GPU would have to ask the host which branch to take.
+    return lax.platform_dependent(cpu=by_ties, default=any_marks)
 
 
 def log_total(log_p: Array) -> Array:
@@ -106,11 +123,15 @@ def normalise(
     """
     log_mass = settle(log_mass)
     top = lax.stop_gradient(largest(log_mass))
-    empty = is_zero(top)
-    shifted = jnp.where(each(empty | keep), otherwise, log_mass - each(finite(top)))
-    floor = -(float(jnp.finfo(shifted.dtype).max) ** 0.5)
-    shifted = jnp.where(is_zero(shifted) | (shifted > floor), shifted, floor)
-    mass = settle(jnp.exp(shifted))
+
+    def shifted(top: Array) -> Array:
+        return jnp.where(each(is_zero(top) | keep), otherwise, log_mass - each(finite(top)))
+
+    mass = settle(jnp.exp(shifted(top)))
     size = total(mass)
-    log_size, share = settle((jnp.log(size), 1 / size))
-    return settle(Credence(shifted - each(log_size), mass * each(share))), empty
+    # Behind the fence `top` is new to XLA, so it shifts again and does not store the shifted mass.
+    top, log_size, share = settle((top, jnp.log(size), 1 / size))
+    log_p = shifted(top) - each(log_size)
+    floor = -(float(jnp.finfo(log_p.dtype).max) ** 0.5)
+    log_p = jnp.where(is_zero(log_p) | (log_p > floor), log_p, floor)
+    return settle(Credence(log_p, mass * each(share))), is_zero(top)

@@ -41,7 +41,7 @@ def expl(log_p: Logs, log_likelihood: Logs, best: Marks, c: Numbers) -> Logs:
     >>> show(expl(logs(0.5, 0.5), logs(0.25, 0.75), jnp.array([False, True]), c=0.5))
     [0.125, 0.875]
     """
-    return plus(log_p + log_likelihood, jnp.where(best, each(c), 0))
+    return plus(log_p + log_likelihood, best, c)
 
 
 @update
@@ -62,9 +62,9 @@ def expl_douven(log_p: Logs, log_likelihood: Logs, nearest: Marks, c: Numbers) -
     [0.125, 0.875]
     """
     joint = log_p + log_likelihood
-    evidence = log_total(joint)[None]
-    share = each(c / jnp.maximum(total(nearest.astype(joint.dtype)), 1))
-    return plus(joint - finite(evidence), jnp.where(nearest & ~is_zero(evidence), share, 0))
+    evidence = log_total(joint)
+    share = c / jnp.maximum(total(nearest.astype(joint.dtype)), 1)
+    return plus(joint - each(finite(evidence)), nearest, jnp.where(is_zero(evidence), 0, share))
 
 
 @update
