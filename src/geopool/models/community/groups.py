@@ -48,7 +48,7 @@ def split(camps: Array, traits: Array, everyone: Array, capacity: int) -> Groups
 
     left = jnp.broadcast_to(everyone[:, None], sets.shape[1:])
     left, (members, marks) = lax.scan(peel, left, length=capacity)
-    marks = settle(marks.swapaxes(0, 1))
+    marks = marks.swapaxes(0, 1)
     camp = bitsets.number(marks[: len(camps)])
     return Groups(members, marks[len(camps) :], camp, (left != 0).any(axis=0))
 
