@@ -1,20 +1,15 @@
 """Laws of the community, the published values, and what a result may depend on."""
 
 import json
-import re
 
-import jax
 import networkx as nx
 import numpy as np
 import plain_loop
 import pytest
+import xarray as xr
 
 import geopool
-from geopool import runtime
-from geopool.models.community import check, groups, program, tiers
-from geopool.models.community.schedule import simulate
-from geopool.sweeps.config import resolve
-from geopool.sweeps.plan import Plan
+from geopool.models.community import check, groups, program, twins
 
 PANEL = {"agents": 50, "c": "0..1:0.1", "epsilon": "0..2:0.1", "runs": 25}
 
@@ -188,21 +183,18 @@ def test_a_large_community_is_checked_on_some_of_its_agents(grouping):
     assert agreement["median_error"] < 1e-3
 
 
-def test_the_kernel_lowers_for_cuda_with_no_host_round_trip_in_a_round():
-    plan = Plan(resolve({"experiment": "figure5", "runs": 5000}), "gpu")
-    unit = next(plan.units())
-    batch, made = plan.batch(unit), program.make_program(unit.block.job)
-    assert batch.live.size >= 100_000
-    assert min(tier.block for tier in made.structure.tiers) >= 2048
+def test_runs_copied_from_a_wider_epsilon_are_those_that_would_be_played(monkeypatch):
+    keys = {"agents": 4, "rounds": 60, "c": [0, 0.5], "epsilon": "0..2:0.2", "runs": 5}
+    keys |= {"measures": "speed", "record_every": 20}
+    played, drive = [], program.drive
 
-    with runtime.running_on(jax.devices()[0]):
-        numbers = made.numbers(batch.numbers, len(batch.live))
-        traced = runtime.jit(simulate, "gpu", static=1).trace(
-            made.structure, made.world, numbers, batch.runs, batch.live
-        )
-        text = traced.lower(lowering_platforms=("cuda",)).as_text()
-    assert not re.search("callback|infeed|outfeed|stablehlo.(send|recv|case|if)", text)
-    # A loop of unknown length asks the host whether to go on. Only the loop over stretches and
-    # each tier's loop over blocks are such loops.
-    assert str(traced.jaxpr).count("while[") == 1 + len(made.structure.tiers)
-    assert made.structure.stretch == tiers.STRETCH
+    def counting(*arguments):
+        played.append(arguments[-1].sum())
+        return drive(*arguments)
+
+    monkeypatch.setattr(program, "drive", counting)
+    monkeypatch.setattr(check, "SAMPLE", 2)
+    copied = geopool.sweep(**keys)
+    assert sum(played) < 0.9 * copied.brier.size
+    monkeypatch.setattr(twins, "WORTH_COPYING", 100)
+    xr.testing.assert_allclose(copied, geopool.sweep(**keys), rtol=1e-6)

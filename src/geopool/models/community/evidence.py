@@ -11,7 +11,7 @@ from jax.typing import DTypeLike
 
 from geopool.models.community import bitsets, traits
 from geopool.models.community.measures import Ideal
-from geopool.models.community.structure import Structure, World
+from geopool.models.community.structure import Data, Structure, World
 from geopool.rules import statistics
 from geopool.rules.folds import settle, total
 from geopool.rules.logspace import log, normalise, weighted_product
@@ -59,7 +59,7 @@ def begin(structure: Structure, world: World, runs: Array) -> Record:
     else:
         truth = _draw(uniform(words[0, 0]), world.truth[:, None])
 
-    def patch(agents: Array, places: Array) -> Patch:
+    def patch(agents: Data, places: Data) -> Patch:
         counts = jnp.zeros((outcomes, len(agents), len(places)), jnp.int32)
         return Patch(agents, words[:, 1:, places], world.true_chances[truth[places]].T, counts)
 
