@@ -41,9 +41,9 @@ def test_figure_5_fills_a_large_card_with_no_host_round_trip_in_a_round():
     # A loop of unknown length asks the host whether to go on. Only the loop over stretches and
     # each tier's loop over blocks are such loops.
     assert jaxpr.count("while[") == 1 + len(tiers)
-    # So does a choice between branches, whose regions are printed with "}, {" between them.
+    # So does a choice between branches (printed with "}, {" between), unless it is a constant.
     assert "stablehlo.if" not in text
-    assert not re.search(r"^ *}, {$", text, re.MULTILINE)
+    assert len(re.findall(r"^ *}, {$", text, re.MULTILINE)) == text.count('stablehlo.case"(%c')
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,8 @@ class Crew:
             return np.ascontiguousarray(values, dtype)
         spread = np.full((*unit.shape, *(len(labels[dim]) for dim in dims)), np.nan, dtype)
         if values is not None:
-            spread[..., *np.ix_(*(_places(own[dim], labels[dim]) for dim in dims))] = values
+            places: Any = (..., *np.ix_(*(_places(own[dim], labels[dim]) for dim in dims)))
+            spread[places] = values
         return spread
 
 
