@@ -1,7 +1,7 @@
 """Who hears whom, and the pool of what each listener hears."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,9 @@ from geopool.rules.logspace import Credence
 
 MARGIN = 1 + 1e-5
 """Distances often land exactly on epsilon, and rounding must not decide those ties."""
+
+FEWEST = 16
+"""The listeners that are handled together, however many sources they have."""
 
 
 class Heard(NamedTuple):
@@ -36,41 +39,58 @@ def hear(
 ) -> Heard:
     """Pool each listener's neighbourhood. Every listener is also a source, of the given weight."""
 
-    def listen(own: Array, reach: Array, sources: Credence, weights: Array) -> Heard:
+    def listen(own: Array, reach: Array, sources: Credence, weights: Array, allowed: Any) -> Heard:
         """Listeners by [listener, run], of sources by [source, listener, run]."""
         farthest = jnp.zeros_like(weights[0])
         if tier.hearing == "near":
             apart = structure.distance.apply({**pairwise, "p": own[:, None], "q": sources.p})
             farthest = largest(jnp.where(weights > 0, apart, 0))
-            weights = settle(jnp.where(apart <= reach[None], weights, 0))
+            allowed = (apart <= reach[None]) & (True if allowed is None else allowed)
+        if allowed is not None:
+            weights = settle(jnp.where(allowed, weights, 0))
         offered = {**numbers, "log_p": sources.log_p.swapaxes(0, 1), "weights": weights}
         return Heard(structure.pool.apply(offered), total(weights), farthest)
 
     def listen_to_all(own: Array, reach: Array, allowed: Array | None) -> Heard:
         sources = Credence(credence.log_p[:, :, None], credence.p[:, :, None])
-        heard = weights[:, None] if allowed is None else jnp.where(allowed, weights[:, None], 0)
-        return listen(own, reach, sources, heard)
+        return listen(own, reach, sources, weights[:, None], allowed)
+
+    def listen_to_contacts(listeners: Array, contacts: Array, real: Array) -> Heard:
+        listeners, contacts = listeners[..., 0], contacts[..., 0]
+        own, sources = (
+            _pick(credence.p, listeners),
+            Credence(*(_pick(x, contacts) for x in credence)),
+        )
+        return listen(own, reach[listeners], sources, weights[contacts], real)
 
     def listen_in(circle: Circle) -> Heard:
-        sources = settle(Credence(*(x[:, circle.contacts] for x in credence)))
-        heard = jnp.where(circle.real[..., None], weights[circle.contacts], 0)
-        own = settle(credence.p[:, circle.listeners])
-        return listen(own, reach[circle.listeners], sources, heard)
+        at_once = tier.pairs // (len(circle.contacts) * credence.p[:, 0].size)
+        return _in_slices(listen_to_contacts, [x[..., None] for x in circle], at_once)
 
     pairwise = {name: values[None] for name, values in numbers.items()}
     reach = jnp.broadcast_to(epsilon * MARGIN, weights.shape)
     if isinstance(world.network, tuple):
         place = jnp.argsort(jnp.concatenate([circle.listeners for circle in world.network]))
         parts = [listen_in(circle) for circle in world.network]
-        return jax.tree.map(lambda *x: jnp.concatenate(x, axis=-2)[..., place, :], *parts)
+        return jax.tree.map(lambda *x: _pick(jnp.concatenate(x, axis=-2), place), *parts)
 
     listeners = (credence.p, reach, None if world.network is None else world.network[..., None])
-    at_once = max(tier.pairs // weights.size, 16)
-    if at_once >= len(weights) or tier.hearing == "all":
-        return listen_to_all(*listeners)
-    slices = jax.tree.map(lambda x: _slice(x, at_once), listeners)
-    heard = lax.map(lambda some: listen_to_all(*some), slices)
-    return jax.tree.map(lambda x: _join(x, len(weights)), heard)
+    at_once = len(weights) if tier.hearing == "all" else tier.pairs // weights.size
+    return _in_slices(listen_to_all, listeners, at_once)
+
+
+def _pick(x: Array, agents: Array) -> Array:
+    """Some agents of [..., agent, run]."""
+    return settle(jnp.take(x, agents, axis=-2, mode="clip"))
+
+
+def _in_slices(listen: Callable[..., Heard], inputs: Sequence[Any], at_once: int) -> Heard:
+    """`listen(*inputs)` for some listeners at a time. Inputs are by [..., listener, run]."""
+    listeners, at_once = inputs[0].shape[-2], max(at_once, FEWEST)
+    if at_once >= listeners:
+        return listen(*inputs)
+    heard = lax.map(lambda some: listen(*some), jax.tree.map(lambda x: _slice(x, at_once), inputs))
+    return jax.tree.map(lambda x: _join(x, listeners), heard)
 
 
 def _slice(x: Array, length: int) -> Array:

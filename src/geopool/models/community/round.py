@@ -32,7 +32,7 @@ class Played(NamedTuple):
     stuck: Array
     """How often each agent kept its credence because every hypothesis was ruled out."""
     farthest: Array
-    """From each agent, the largest distance to anyone whom it may hear."""
+    """From each agent, a distance within which it has all its contacts."""
     faults: dict[Rule, Array]
     """Where each of the users' own rules gave NaN."""
 

@@ -6,7 +6,7 @@ STRETCH = 25
 
 PATCH = {"cpu": 2**12, "gpu": 2**24}
 
-CAPACITIES = (4, 8, 16, 32, 64, 160, 400)
+CAPACITIES = (4, 8, 16, 32, 64, 104, 200, 400)
 
 WORTH_GROUPING = 4.0
 """The seconds of work on every agent from which the grouped tiers repay their compilation."""
@@ -38,7 +38,7 @@ def make_tier(world: World, capacity: int | None, platform: str, hearing: Hearin
         size = pairs + 8 * rows * len(world.chances)
         return Tier(capacity, _power_of_two(2**26 // size, 2**15), hearing, pairs=2**28)
     sparse = isinstance(world.network, tuple)
-    block = 32 if rows <= 100 else 16 if sparse else 1
+    block = 32 if rows <= 128 or sparse else 1
     return Tier(capacity, block, hearing)
 
 
