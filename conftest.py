@@ -5,8 +5,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import settings
+from jaxtyping import install_import_hook
 
-from geopool.models.community import tiers
+RULES = [f"geopool.rules.{family}" for family in ("updates", "pools", "distances", "scores")]
+with install_import_hook(RULES, "beartype.beartype"):  # Checks their annotated shapes.
+    from geopool.models.community import tiers
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 

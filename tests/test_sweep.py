@@ -25,7 +25,7 @@ import geopool
 from geopool import runtime
 from geopool.models.contract import Agreement
 from geopool.models.simple import simple_model
-from geopool.sweeps import capacity, crew
+from geopool.sweeps import capacity
 from geopool.sweeps.config import resolve
 from geopool.sweeps.execute import execute, workers_for
 from geopool.sweeps.grid import Shard
@@ -183,7 +183,7 @@ def test_each_gpu_gets_half_the_memory_of_the_smallest():
 
 def test_programs_are_forgotten_as_memory_grows(monkeypatch):
     cleared = []
-    monkeypatch.setattr(crew, "PROGRAM_BYTES", -(2**40))
+    monkeypatch.setattr("geopool.sweeps.memory.PROGRAM_BYTES", -(2**40))
     monkeypatch.setattr(jax, "clear_caches", lambda: cleared.append(True))
     geopool.sweep(**KEYS | {"size": [1, 2, 3]})
     assert len(cleared) == 2

@@ -1,12 +1,13 @@
 """Communities of other sizes and shapes."""
 
 PANEL = "bias=0.3 c=0..1:0.1 epsilon=0..2:0.1"
+DENSE = "network=random degree=25"
 
 
 def run(bench):
     bench.sweep("Own priors", "experiment=figure5 prior=random", times=2)
-    bench.sweep("A dense network", "experiment=figure5 network=random degree=25", times=2)
-    bench.sweep("500 agents", "experiment=figure5 agents=500 runs=20", agents=500, times=50)
+    bench.sweep("A dense network", f"experiment=figure5 {DENSE}", times=2)
+    bench.sweep("500 agents", "experiment=figure5 agents=500", agents=500, times=50)
     other = "agents=23 rounds=300 bias=[0.6,0.9] c=0..3:0.25 epsilon=0.05..1.25:0.1 runs=400"
     bench.sweep("23 agents, 300 rounds, another grid", other, agents=23, rounds=300)
     other = "agents=130 bias=[0.2,0.7] c=0.05..2:0.15 epsilon=0.25..2:0.25 runs=100"
@@ -20,10 +21,15 @@ def run(bench):
     def seconds(keys):
         return bench.geopool("sweep", *keys.split()).seconds
 
-    usual = seconds(PANEL)
-    for change in ("rounds=5000", "hypotheses=111"):
-        times = seconds(f"{PANEL} {change}") / usual
-        bench.report(f"`{change}`", f"{times:.1f} times the time", "11 times", times <= 11)
+    for work, keys in (
+        ("A panel", PANEL),
+        ("A panel on a dense network", f"{PANEL} {DENSE} runs=10"),
+    ):
+        usual = seconds(keys)
+        for change in ("rounds=5000", "hypotheses=111"):
+            times = seconds(f"{keys} {change}") / usual
+            finding = f"{times:.1f} times the {usual:.1f} s"
+            bench.report(f"{work}, `{change}`", finding, "11 times", times <= 11)
 
     for agents in (100, 1000, 10_000):
         taken = seconds(f"network=small_world agents={agents} c=[0.5,1] epsilon=[1,2] runs=16")

@@ -8,19 +8,16 @@ from typing import Any
 
 import jax
 import numpy as np
-import psutil
 
 from geopool.models.contract import Agreement
 from geopool.sweeps.capacity import fitting
 from geopool.sweeps.execute import execute, workers_for
 from geopool.sweeps.grid import Box
+from geopool.sweeps.memory import Tidier
 from geopool.sweeps.pieces import Moments, Piece
 from geopool.sweeps.plan import Plan, Unit
 from geopool.sweeps.selfcheck import check_unit, sample_units
 from geopool.sweeps.shrink import Shrinking
-
-PROGRAM_BYTES = 2**30
-"""How far the process may grow before it forgets the programs of the blocks that it has done."""
 
 
 class Crew:
@@ -64,13 +61,9 @@ class Crew:
         return Piece(box, arrays)
 
     def _tasks(self, boxes: Iterable[Box]) -> Iterator[Callable[[], Piece]]:
-        process = psutil.Process()
-        size = None
+        tidy = Tidier()
         for _, block in itertools.groupby(boxes, lambda box: box.block):
-            if size is None or process.memory_info().rss > size + PROGRAM_BYTES:
-                if size is not None:
-                    jax.clear_caches()
-                size = process.memory_info().rss
+            tidy()
             yield from (partial(self.piece, box) for box in block)
 
     def _spread(self, unit: Unit, name: str, values: np.ndarray | None) -> np.ndarray:

@@ -13,9 +13,9 @@ from geopool.models.community.check import check
 from geopool.models.community.measures import Measure
 from geopool.models.contract import Agreement
 from geopool.sweeps.execute import execute
+from geopool.sweeps.memory import release_freed
 from geopool.tuning.descent import NoSlopeError, Path, basins, descend
 from geopool.tuning.landscape import WIDTH, Landscape
-from geopool.tuning.memory import release_freed
 from geopool.tuning.problem import ALWAYS_MEASURED, Problem
 from geopool.tuning.profile import spread_of_best, standard_error, trace_profile
 from geopool.tuning.result import padded

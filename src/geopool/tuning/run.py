@@ -16,11 +16,11 @@ from geopool.results import check_writable, differences, occupied, open_result, 
 from geopool.sweeps.config import Config
 from geopool.sweeps.destination import result_path
 from geopool.sweeps.execute import execute, workers_for
+from geopool.sweeps.memory import Tidier
 from geopool.tuning.cell import search_cell
 from geopool.tuning.config import count_cells as count_parts
 from geopool.tuning.config import problem_of, resolve_search
 from geopool.tuning.landscape import Landscape
-from geopool.tuning.memory import Tidier
 from geopool.tuning.result import identity, join_parts
 
 __all__ = ["count_parts", "join_parts", "resolve_search", "run_part", "run_search", "tune"]

@@ -1,28 +1,32 @@
-"""Bounded memory for a long list of searches, each of which may compile its own programs."""
+"""Bounded memory for many blocks or searches, each of which may compile its own programs."""
 
 import ctypes
 
 import jax
 import psutil
 
-PROGRAM_BYTES = 2**29
+PROGRAM_BYTES = 2**30
 """How far the process may grow before it forgets its compiled programs."""
 
 
 class Tidier:
-    """Call it after each cell."""
+    """Call it between them."""
 
     def __init__(self) -> None:
         self._size: int | None = None
 
     def __call__(self) -> None:
-        release_freed()
-        size = psutil.Process().memory_info().rss
         if self._size is None:
-            self._size = size
-        elif size > self._size + PROGRAM_BYTES:
-            jax.clear_caches()
-            self._size = None
+            self._size = _resident()
+        elif _resident() > self._size + PROGRAM_BYTES:
+            release_freed()
+            if _resident() > self._size + PROGRAM_BYTES:
+                jax.clear_caches()
+                self._size = None
+
+
+def _resident() -> int:
+    return psutil.Process().memory_info().rss
 
 
 def release_freed() -> None:
