@@ -127,7 +127,7 @@ def test_code_that_a_result_names_runs_only_if_trusted(tmp_path):
     own.write_text("def lazy(log_p):\n    return log_p\n")
     ds = geopool.sweep(agents=2, rounds=3, runs=2, update=f"{own}:lazy")
     own.write_text(f"{own.read_text()}open({str(ran)!r}, 'w').close()\n")
-    with pytest.raises(geopool.InputError, match=r"own\.py:lazy.*trust=true"):
+    with pytest.raises(geopool.InputError, match=r"own\.py:lazy.*run_code=true"):
         replay(ds)
     assert not ran.exists()
-    assert replay(ds, trust=True).check.startswith("Checked")
+    assert replay(ds, run_code=True).check.startswith("Checked")

@@ -28,7 +28,7 @@ def trusting(trust: bool) -> Iterator[None]:
 def load_object(reference: str) -> Any:
     """The object that `reference` names. A file runs again only if its text has changed."""
     if not _trusted.get():
-        raise InputError(f"the result asks to run {reference!r}: allow that with trust=true")
+        raise InputError(f"the result asks to run {reference!r}: allow that with run_code=true")
     source, _, name = reference.rpartition(":")
     try:
         if not source.endswith(".py"):

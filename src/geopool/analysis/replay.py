@@ -30,7 +30,9 @@ RUN = Key(
     "setting",
 )
 EVERY = Key("every", 1, Number(1, whole=True), "save the credences every so many rounds", "setting")
-TRUST = Key("trust", False, flag, "run the users' own rules or model that it names", "setting")
+RUN_CODE = Key(
+    "run_code", False, flag, "run the users' own rules or model that it names", "setting"
+)
 
 MAX_VALUES = 100_000_000
 """The most numbers that a replay may record."""
@@ -45,7 +47,7 @@ def replay(
     *,
     run: int | str | None = None,
     every: int | None = None,
-    trust: bool = False,
+    run_code: bool = False,
     overwrite: bool = False,
     **cell: Any,
 ) -> xr.Dataset:
@@ -54,7 +56,7 @@ def replay(
     A community's replay has `credences_by_round` and `camps_by_round`. The attribute `check` says
     whether the run was compared with the stored one, and a run that differs is an error. A rule or
     model that was given to `sweep` as a Python object may be given again, as in `update=my_rule`.
-    Code that the result names is run only with `trust`.
+    Code that the result names is run only with `run_code`.
 
     >>> from geopool import sweep
     >>> ds = sweep(agents=5, rounds=20, bias=0.3, c=[0, 0.5], epsilon="0..2", runs=4)
@@ -67,7 +69,7 @@ def replay(
             raise InputError(f"replay needs the result of a sweep, not of geopool {kind}")
         recipe, every = json.loads(ds.attrs["config"]), EVERY.read(every)
         keys = recipe | {n: [x] if n in ds.dims and not is_axis(x) else x for n, x in code.items()}
-        with trusting(TRUST.read(trust)):
+        with trusting(RUN_CODE.read(run_code)):
             whole = _resolve(keys | _recording(ds, keys, every), cell)
         named = {name: coordinate(whole.axes[name])[0] for name in code if name in whole.axes}
         stored = _one_cell(ds, whole, {k: v for k, v in cell.items() if k not in code} | named)
@@ -125,7 +127,7 @@ def _one_cell(ds: xr.Dataset, config: Config, cell: Mapping[str, Any]) -> xr.Dat
             raise InputError(f"a replay takes one value of {name}, not {value}")
         if (name := name.removeprefix(PREFIX)) in ds.dims and name not in config.axes:
             raise InputError(f"a replay has every {name}: leave {name} out")
-    stored = select(ds, cell, [EVERY.name, TRUST.name, "out", "overwrite"])
+    stored = select(ds, cell, [EVERY.name, RUN_CODE.name, "out", "overwrite"])
     stored = stored.squeeze([name for name in config.axes if stored.sizes.get(name) == 1])
     if unset := [name for name in config.axes if name in stored.dims]:
         choices = " ".join(f"{name}={listing(stored[name].values)}" for name in unset)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from geopool.analysis.cells import replayed
-from geopool.analysis.replay import EVERY, RUN, TRUST, replay
+from geopool.analysis.replay import EVERY, RUN, RUN_CODE, replay
 from geopool.cli.reading import destination, read_words, usage_of
 from geopool.errors import GeopoolError
 from geopool.figures.plot import plot
@@ -19,7 +19,7 @@ def usage(_: Sequence[str]) -> str:
     return usage_of(
         "replay RESULT key=value ...",
         about,
-        [RUN, EVERY, TRUST],
+        [RUN, EVERY, RUN_CODE],
         "a netCDF file, with the figure beside it",
     )
 

@@ -99,8 +99,6 @@ def resolve(given: Mapping[str, Any], extra: Sequence[Key] = SWEEP_KEYS) -> Conf
     for name in sorted(keys.keys() - known.keys(), key=lambda name: name != "parameter"):
         if name == "parameter" and extra is SWEEP_KEYS:
             raise InputError("parameter is a key of geopool tune, and not of a sweep")
-        if name == "parameter":
-            raise InputError("parameter is a key of a search: use geopool tune")
         raise unknown("key", name, ["model", *known])
 
     values, axes = {}, {}

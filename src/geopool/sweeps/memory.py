@@ -22,7 +22,7 @@ class Tidier:
             release_freed()
             if _resident() > self._size + PROGRAM_BYTES:
                 jax.clear_caches()
-                self._size = None
+                self._size = _resident()
 
 
 def _resident() -> int:
