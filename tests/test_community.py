@@ -1,7 +1,10 @@
 """Laws of the community, the published values, and what a result may depend on."""
 
 import json
+from functools import cache
 
+import jax
+import jax.numpy as jnp
 import networkx as nx
 import numpy as np
 import plain_loop
@@ -9,7 +12,10 @@ import pytest
 import xarray as xr
 
 import geopool
+from geopool import runtime
 from geopool.models.community import check, groups, program, twins
+from geopool.models.community.structure import Tier
+from geopool.rules import pools
 
 PANEL = {"agents": 50, "c": "0..1:0.1", "epsilon": "0..2:0.1", "runs": 25}
 
@@ -114,6 +120,13 @@ def test_endless_upco_stays_finite():
     assert ds.stuck.max() == 0
 
 
+def test_upco_remembers_its_second_choice_by_default():
+    """After 30 tails, a head refutes a bias of 0. That leaves 0.1, by a vast margin."""
+    flips = [[0] * 20] * 30 + [[1] * 20]
+    keys = {"update": "bayes", "pool": "multiplicative", "epsilon": 2, "measures": "credences"}
+    assert geopool.sweep(flips=flips, **keys).credences.sel(hypothesis=0.1).min() == 1
+
+
 def test_agents_who_contradict_each_other_keep_their_credences():
     keys = {"hypotheses": 2, "bias": 1, "update": "bayes", "epsilon": 2, "measures": "credences"}
     ds = geopool.sweep(flips=[[1, 0], [1, 1]], **keys)
@@ -174,6 +187,22 @@ def test_the_self_check_catches_a_wrong_sum_in_one_tier(monkeypatch, grouping):
     monkeypatch.setattr(groups, "inherit", lambda opinion, camp: inherit(opinion, camp // 2))
     with pytest.raises(geopool.GeopoolError, match="self-check failed"):
         geopool.sweep(agents=23, c=[0.2, 0.6], epsilon=[0.3, 0.6], runs=9)
+
+
+@pytest.mark.skipif(jax.__version__ != "0.10.2", reason="the fault is jaxlib 0.10.2's")
+def test_the_self_check_catches_the_real_compiler_fault(monkeypatch):
+    def obvious(log_p, weights):
+        summed = (weights[None] * jnp.maximum(log_p, -1e30).swapaxes(0, 1)).sum(axis=1)
+        return jnp.where(summed < -1e28, -jnp.inf, summed)
+
+    def unguarded(function, platform, static=0, **_):
+        return jax.jit(function, static_argnums=range(static))
+
+    monkeypatch.setattr(pools, "weighted_product", obvious)
+    monkeypatch.setattr(runtime, "jit", cache(unguarded))
+    monkeypatch.setattr(program, "choose_tiers", lambda *_: (Tier(None, 64),))
+    with pytest.raises(geopool.GeopoolError, match="self-check failed"):
+        geopool.sweep(rounds=20, c=[0.2, 0.6], epsilon=[0.5, 2], runs=16)
 
 
 def test_a_large_community_is_checked_on_some_of_its_agents(grouping):

@@ -30,9 +30,7 @@ RUN = Key(
     "setting",
 )
 EVERY = Key("every", 1, Number(1, whole=True), "save the credences every so many rounds", "setting")
-RUN_CODE = Key(
-    "run_code", False, flag, "run the users' own rules or model that it names", "setting"
-)
+RUN_CODE = Key("run_code", False, flag, "run any own rule or model that it names", "setting")
 
 MAX_VALUES = 100_000_000
 """The most numbers that a replay may record."""

@@ -36,7 +36,8 @@ def destination(result: str, keys: dict[str, Any], suffix: str, tag: str = "") -
     """
     if (out := OUT.read(keys.pop("out", None))) is not None:
         return Path(out)
-    pairs = [f"{name}={value}" for name, value in keys.items() if name != "overwrite"]
+    permissions = ("overwrite", "run_code")
+    pairs = [f"{name}={value}" for name, value in keys.items() if name not in permissions]
     plain = (re.sub(r"[^\w.=+-]+", "_", re.sub(r"[\[\]']", "", pair)) for pair in pairs)
     words = "".join(f"-{word}" for word in plain)
     if len(words.encode()) > 80:

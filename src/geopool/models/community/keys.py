@@ -9,7 +9,7 @@ from geopool.keys import Key, Named, Number, flag, list_of, text
 from geopool.models.community import inputs, kinds
 from geopool.models.community.measures import MEASURES
 from geopool.models.community.networks import read_network
-from geopool.rules import rule
+from geopool.rules import multiplicative, rule
 from geopool.rules.custom import find_rule
 
 MAX_AGENTS = 100_000
@@ -87,7 +87,8 @@ def prepare(given: dict[str, Any]) -> tuple[dict[str, Any], tuple[Key, ...]]:
     _refuse_misplaced_truth(given)
     names = _BY_NAME["kinds"].read(given.get("kinds")) or ()
     extra = kinds.kind_keys(names, KEYS)
-    return _sized_by_flips(given), (*extra, *_parameter_keys(given, (*KEYS, *extra)))
+    given = _precise_enough(_sized_by_flips(given))
+    return given, (*extra, *_parameter_keys(given, (*KEYS, *extra)))
 
 
 def _refuse_misplaced_truth(given: dict[str, Any]) -> None:
@@ -99,6 +100,18 @@ def _refuse_misplaced_truth(given: dict[str, Any]) -> None:
     if str(given.get(unused.name)) not in (str(unused.default), "None", "null"):
         about = "a die or a table" if coin else "the coin"
         raise InputError(f"{unused.name} is for {about}: set {used.name} instead")
+
+
+def _precise_enough(given: dict[str, Any]) -> dict[str, Any]:
+    """Repeated products saturate float32's logarithms within 15 rounds, and lose their order.
+
+    That decides the result once a flip refutes the one hypothesis that an agent had left.
+    """
+    key, chosen = _BY_NAME["pool"], given.get("pool")
+    pools = key.read_axis(chosen) or [key.read(chosen)]
+    if given.get("precision") is None and any(x.value is multiplicative for x in pools):
+        return given | {"precision": "float64"}
+    return given
 
 
 def _sized_by_flips(given: dict[str, Any]) -> dict[str, Any]:
