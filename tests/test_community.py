@@ -17,7 +17,7 @@ from geopool.models.community import check, groups, program, twins
 from geopool.models.community.structure import Tier
 from geopool.rules import pools
 
-PANEL = {"agents": 50, "c": "0..1:0.1", "epsilon": "0..2:0.1", "runs": 25}
+PANEL = {"agents": 50, "c": "0..1:0.1", "epsilon": "0..2:0.1", "runs": 50}
 
 # From the data of Pettigrew and Weisberg (jweisber/geo-users-guide, MIT licence), less the score
 # of the prior: (c, epsilon) to the mean and standard deviation of 50 runs at bias 0.3.

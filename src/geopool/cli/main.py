@@ -42,6 +42,7 @@ def start() -> int:
     os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
     # Each worker is a thread already, so JAX need not hand its calls to another.
     os.environ.setdefault("JAX_CPU_ENABLE_ASYNC_DISPATCH", "false")
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     use_compilation_cache()
     # Imports and tracing make many objects and little garbage, and exit need collect none of it.
     gc.set_threshold(200_000)

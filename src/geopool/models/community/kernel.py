@@ -1,5 +1,6 @@
 """The community behind the model contract: named outputs, and errors that name their cell."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 
@@ -32,13 +33,14 @@ def build(job: Job) -> Kernel:
     read = {source for sources in program.sources.values() for source in sources}
     read |= set(kinds.sources(values, "update"))
     numbers = {key for key, value in values.items() if isinstance(value, np.ndarray)}
+    half = math.prod(len(values[key]) for key in numbers) * math.ceil(job.lengths["run"] / 2)
     rules = [measure.rule for measure in structure.measures if measure.rule]
     return Kernel(
         compute=partial(_compute, job, program),
         outputs=outputs,
         coords=used,
         random=True,
-        lanes=batch_lanes(world, structure.tiers, job.platform),
+        lanes=batch_lanes(world, structure.tiers, job.platform, half),
         lane_bytes=24 * stored + 3 * job.dtype.itemsize * values["agents"] * len(world.chances),
         ignores=frozenset(ignored_keys(values) | ({"update", *numbers} - read)),
         variant=" ".join(rule.digest for rule in rules if not rule.built_in),

@@ -42,8 +42,11 @@ def make_tier(world: World, capacity: int | None, platform: str, hearing: Hearin
     return Tier(capacity, block, hearing)
 
 
-def batch_lanes(world: World, tiers: tuple[Tier, ...], platform: str) -> int:
-    """The runs in a good batch: enough to fill blocks, and few enough to end within seconds."""
+def batch_lanes(world: World, tiers: tuple[Tier, ...], platform: str, half: int) -> int:
+    """The runs in a good batch: enough to fill blocks, and few enough to end within seconds.
+
+    On cores it is at most `half` of the job, unless that is too little to be worth sharing out.
+    """
     seconds = plain_seconds(world)
     if tiers[0].capacity:
         # Agents who share a prior mostly stay in a few groups, however many they are.
@@ -51,7 +54,8 @@ def batch_lanes(world: World, tiers: tuple[Tier, ...], platform: str) -> int:
         seconds = min(seconds / 8, 0.6e-9 * float(world.rounds) * rows * len(world.chances))
     if platform == "gpu":
         return max(min(int(200 / seconds), 2**18), 1)
-    return max(min(int(1.2 / seconds), 2**16), tiers[0].block)
+    usual = min(int(1.2 / seconds), 2**16)
+    return max(min(usual, half), usual // 4, tiers[0].block)
 
 
 def _pairs(world: World) -> int:
