@@ -16,10 +16,10 @@ BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 def as_program(page: Path) -> str:
     """A page's blocks as one Python program."""
     steps = [
-        code if language == "python" else f"run(['bash', '-euc', {code!r}], check=True)"
+        code if language == "python" else f"_shell(['bash', '-euc', {code!r}])"
         for language, code in BLOCK.findall(page.read_text("utf-8"))
     ]
-    return "\n".join(["from subprocess import run", *steps])
+    return "\n".join(["from subprocess import check_call as _shell", *steps])
 
 
 def passes(page: Path) -> bool:
