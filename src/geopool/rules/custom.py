@@ -49,8 +49,9 @@ def checked(rule: Rule, hypotheses: int, dtype: DTypeLike) -> Rule:
     }
     try:
         # A new function each time, or JAX would reuse a trace made with other globals.
-        traced = jax.jit(lambda values: rule.function(**values)).trace(example)
-        lowered = traced.lower(lowering_platforms=("cpu",))  # One digest on every node.
+        with jax.enable_x64(True):
+            traced = jax.jit(lambda values: rule.function(**values)).trace(example)
+            lowered = traced.lower(lowering_platforms=("cpu",))  # One digest on every node.
     except Exception as error:
         cause = f"{type(error).__name__}: {error}".splitlines()[0]
         raise InputError(f"{rule.family.name} {rule.name!r} failed under JAX: {cause}") from error
