@@ -41,7 +41,11 @@ def run(bench: Bench) -> None:
         bench.geopool("sweep", *keys.split(), f"out={path}", warm=True)
         two = ["best measure=[score,cost]"] * keys.startswith(bowl)
         drawn = ["plot out=a.png", "plot out=a.pdf", "report", "export out=a.csv"]
-        rest = ["export out=a.parquet", f"compare {cell} vs c=1", f"replay {cell} run=3"]
+        rest = [
+            "export out=a.parquet",
+            f"compare {cell} vs c=1",
+            f"replay {cell} run=3 run_code=true",
+        ]
         for words in ["best", *two, *drawn, *rest]:
             command, *options = words.split()
             done = bench.geopool(command, str(path), *options)

@@ -15,13 +15,16 @@ from jax.typing import ArrayLike
 
 from geopool.errors import InputError
 
+FUSES_LOOPS = jax.__version_info__ >= (0, 12)
+"""Whether a small loop becomes one function on the CPU. If not, each of its steps is a call."""
+
 _ONE_FUNCTION = "small-while-loop-hoisting"
 
 _SKIPPED_PASSES = [
     "cpu-parallel-task-assigner",  # One worker per core beats XLA's threads.
     "cse_barrier_expander",  # `settle` must outlive the fusion pass.
     # Older versions fail on a `settle` in a loop that they compile as one function.
-    *[_ONE_FUNCTION] * (jax.__version_info__ < (0, 12)),
+    *[_ONE_FUNCTION] * (not FUSES_LOOPS),
 ]
 
 CPU_OPTIONS: dict[str, Any] = {

@@ -1,5 +1,6 @@
 """The shapes to compile for a community, and the size of a good batch."""
 
+from geopool import runtime
 from geopool.models.community.structure import Hearing, Tier, World
 
 STRETCH = 25
@@ -21,12 +22,13 @@ def plain_seconds(world: World) -> float:
 def choose_tiers(world: World, runs: int, platform: str) -> tuple[Tier, ...]:
     """The tiers for a community, given how many runs will share their compilation."""
     agents = len(world.kind)
-    plain = make_tier(world, None, platform)
-    # On a network an agent's place sets it apart, so no two agents are interchangeable.
-    if world.network is not None or runs * plain_seconds(world) < WORTH_GROUPING:
+    plain, alone = make_tier(world, None, platform), make_tier(world, None, platform, "none")
+    if runs * plain_seconds(world) < WORTH_GROUPING:
         return (plain,)
+    # On a network an agent's place sets it apart, so no two agents are interchangeable.
+    if world.network is not None:
+        return plain, alone
     grouped = [make_tier(world, size, platform) for size in CAPACITIES if size <= 0.45 * agents]
-    alone = make_tier(world, None, platform, "none")
     return (*grouped, plain, alone) if grouped else (plain,)
 
 
@@ -39,6 +41,8 @@ def make_tier(world: World, capacity: int | None, platform: str, hearing: Hearin
         return Tier(capacity, _power_of_two(2**26 // size, 2**15), hearing, pairs=2**28)
     sparse = isinstance(world.network, tuple)
     block = 32 if rows <= 128 or sparse else 1
+    if rows <= 8 and not runtime.FUSES_LOOPS:
+        block = 64 if capacity else 128
     return Tier(capacity, block, hearing)
 
 
