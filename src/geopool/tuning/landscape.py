@@ -138,7 +138,7 @@ class Landscape:
 
     def _differentiate(self, name: str, batch: Batch) -> Readings:
         program, cells = self.problem.program, len(batch.live)
-        numbers = program.numbers(batch.numbers, cells, np)
+        numbers = program.numbers(batch.numbers, cells)
         tangents = {
             number: np.outer([source == name for source in sources], np.ones(cells))
             for number, sources in program.sources.items()

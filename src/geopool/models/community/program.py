@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from geopool.errors import InputError
@@ -22,7 +21,7 @@ from geopool.models.community.measures import (
     watching,
 )
 from geopool.models.community.schedule import Results, drive
-from geopool.models.community.structure import SHARED, Data, Structure, World
+from geopool.models.community.structure import SHARED, Structure, World
 from geopool.models.community.tiers import PATCH, STRETCH, choose_tiers
 from geopool.models.community.world import make_world
 from geopool.models.contract import Batch, Job
@@ -44,18 +43,18 @@ class Program:
     """For each number that the engine reads: by kind, the key that gives it, or its value."""
     platform: str
 
-    def numbers(self, by_key: Mapping[str, Any], cells: int, xp: Any = jnp) -> dict[str, Data]:
+    def numbers(self, by_key: Mapping[str, Any], cells: int) -> dict[str, np.ndarray]:
         """The keys' values by cell as the engine's numbers, by [kind, cell]."""
         return {
-            name: xp.stack(
-                [by_key[x] if isinstance(x, str) else xp.full(cells, x) for x in sources]
+            name: np.stack(
+                [by_key[x] if isinstance(x, str) else np.full(cells, x) for x in sources]
             )
             for name, sources in self.sources.items()
         }
 
     def run(self, batch: Batch) -> Results:
         """Simulate a batch."""
-        numbers = self.numbers(batch.numbers, len(batch.live), np)
+        numbers = self.numbers(batch.numbers, len(batch.live))
         play = partial(drive, self.platform, self.structure, self.world, numbers, batch.runs)
         if FARTHEST in self.structure.measures:
             return twins.play_once(play, batch.numbers, batch.live)
