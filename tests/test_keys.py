@@ -55,6 +55,14 @@ def test_a_file_can_build_on_a_shipped_experiment(tmp_path):
     assert [config.values[key] for key in ("agents", "runs", "seed")] == [5, 7, 2]
 
 
+@pytest.mark.parametrize(
+    ("precision", "expected"), [(None, "float64"), ("null", "float64"), ("float32", "float32")]
+)
+def test_multiplicative_pooling_defaults_to_float64(precision, expected):
+    config = resolve({"pool": ["linear", "multiplicative"], "precision": precision})
+    assert config.values["precision"] == expected
+
+
 def test_a_path_stays_text():
     assert parse_words(["out=é (1)/a=${b},c.nc"])[1] == {"out": "é (1)/a=${b},c.nc"}
 

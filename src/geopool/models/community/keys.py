@@ -109,7 +109,7 @@ def _precise_enough(given: dict[str, Any]) -> dict[str, Any]:
     """
     key, chosen = _BY_NAME["pool"], given.get("pool")
     pools = key.read_axis(chosen) or [key.read(chosen)]
-    if given.get("precision") is None and any(x.value is multiplicative for x in pools):
+    if given.get("precision") in (None, "null") and any(x.value is multiplicative for x in pools):
         return given | {"precision": "float64"}
     return given
 
