@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import geopool
 from geopool import InputError, runtime
+from geopool.devices import find_devices, running_on
 from geopool.models.agreement.dialogue import converse
 
 AGENTS, WORLDS = 3, 8
@@ -49,7 +50,7 @@ def _converse(*setting):
 
 def dialogue(weights, labels, event, world):
     priors = np.array(weights) / np.sum(weights, axis=1, keepdims=True)
-    with runtime.running_on(runtime.find_devices("cpu")[0]):
+    with running_on(find_devices("cpu")[0]):
         results = runtime.jit(_converse, "cpu")(priors, np.array(labels), np.array(event), world)
         return {name: np.asarray(x) for name, x in results.items()}
 

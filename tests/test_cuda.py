@@ -7,6 +7,7 @@ import pytest
 
 import geopool
 from geopool import runtime
+from geopool.devices import running_on
 from geopool.models.community.program import make_program
 from geopool.models.community.schedule import simulate
 from geopool.rules import rule
@@ -27,7 +28,7 @@ def traced_for_a_gpu(keys):
     plan = Plan(resolve(keys), "gpu")
     unit = next(plan.units())
     batch, program = plan.batch(unit), make_program(unit.block.job)
-    with runtime.running_on(jax.devices()[0]):
+    with running_on(jax.devices()[0]):
         numbers = program.numbers(batch.numbers, len(batch.live))
         inputs = program.structure, program.world, numbers, batch.runs, batch.live
         traced = runtime.jit(simulate, "gpu", static=1).trace(*inputs)

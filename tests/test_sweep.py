@@ -22,7 +22,7 @@ from hypothesis import strategies as st
 from sweep_models import CELLS, KEYS, NOISE, computed, noise
 
 import geopool
-from geopool import runtime
+from geopool.devices import find_devices
 from geopool.models.contract import Agreement
 from geopool.models.simple import simple_model
 from geopool.sweeps import capacity
@@ -116,7 +116,7 @@ def test_the_recorded_config_makes_the_result_again():
 @pytest.mark.parametrize("keep_runs", [True, False])
 def test_memory_does_not_grow_with_the_result(tmp_path, monkeypatch, keep_runs):
     monkeypatch.setattr("geopool.sweeps.run.LOAD_BYTES", 0)
-    monkeypatch.setattr(runtime, "cores", lambda: 2)
+    monkeypatch.setattr("geopool.sweeps.execute.cores", lambda: 2)
     keys = {"model": NOISE, "x": "1..1000", "y": "1..500", "runs": 2, "lanes": 4096}
     geopool.sweep(**KEYS, out=tmp_path / "imports.nc").close()
     tracemalloc.start()
@@ -267,7 +267,7 @@ def test_a_signal_that_lands_on_a_worker_is_heard_before_its_task_ends():
 
     before = signal.signal(signal.SIGUSR1, lambda *_: heard.set())
     try:
-        assert list(execute([task], runtime.find_devices("cpu"))) == [True]
+        assert list(execute([task], find_devices("cpu"))) == [True]
     finally:
         signal.signal(signal.SIGUSR1, before)
 

@@ -9,8 +9,8 @@ import pytest
 import xarray as xr
 
 import geopool
-from geopool import runtime
 from geopool.cli.main import main
+from geopool.devices import running_on
 from geopool.figures.tuning import draw
 from geopool.tuning import problem, run
 from geopool.tuning.config import problem_of
@@ -36,7 +36,7 @@ def curve():
 @pytest.fixture
 def landscape():
     device = jax.devices("cpu")[0]
-    with runtime.running_on(device):
+    with running_on(device):
         yield lambda **keys: Landscape(problem_of(run.resolve_search(keys), 0, "cpu"), [device])
 
 

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 
-from geopool import runtime
+from geopool.devices import running_on
 from geopool.tuning import cell
 from geopool.tuning.config import problem_of, resolve_search
 from geopool.tuning.descent import basins, descend
@@ -41,7 +41,7 @@ def formula(loss, **keys):
 def search(landscape, exact):
     starts = all_starts(landscape.problem.spans)
     chosen = basins(landscape.problem.spans, landscape.losses(starts), 3)
-    with runtime.running_on(jax.devices("cpu")[0]):
+    with running_on(jax.devices("cpu")[0]):
         return sorted(descend(landscape, starts[chosen], exact), key=lambda x: x.losses[-1])
 
 
@@ -81,7 +81,7 @@ def test_zero_is_a_candidate_and_too_few_steps_are_admitted():
 def test_a_derivative_that_is_not_finite_gives_way_to_differences():
     landscape = formula(two_basins)
     landscape.slopes = lambda x: (landscape.losses(x), np.full_like(x, np.nan))
-    with runtime.running_on(jax.devices("cpu")[0]):
+    with running_on(jax.devices("cpu")[0]):
         (path,), exact = cell._descend(landscape, np.array([[11.0]]))
     assert not exact and path.positions[-1] == pytest.approx(11.4, abs=0.01)
 

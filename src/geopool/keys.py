@@ -49,6 +49,10 @@ class Key:
     role: Literal["number", "choice", "setting"] = "choice"
     tabular: bool = False
     """Whether a list or array of numbers is one value, a table, and not an axis."""
+    problem: bool = False
+    """Whether it sets the problem, so that cells compete only where it is equal."""
+    leading: bool = False
+    """For a number: whether its dimension comes among the choices', so that it varies slowly."""
 
     def read(self, given: Any) -> Any:
         """One value, or an error that names the key."""
@@ -72,7 +76,9 @@ class Key:
         if len(items) == 0:
             raise InputError(f"{self.name} is an empty list: give it at least one value")
         if self.role == "number" and isinstance(self.parse, Number):
-            return self._numbers(items, self.parse)
+            words = () if isinstance(items, np.ndarray) and items.dtype.kind in "fi" else items
+            if not any(str(word) in self.parse.words for word in words):
+                return self._numbers(items, self.parse)
         values = [self.read(item) for item in items]
         self._refuse_repeats(np.array([str(label_of(value)) for value in values]))
         return values

@@ -1,8 +1,6 @@
-"""Devices, compilation and random bits: how every JAX program in geopool is run."""
+"""Compilation and random bits: how every JAX program in geopool is run."""
 
-import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -12,8 +10,6 @@ import numpy as np
 from jax import Array
 from jax.extend.random import threefry2x32_p
 from jax.typing import ArrayLike
-
-from geopool.errors import InputError
 
 FUSES_LOOPS = jax.__version_info__ >= (0, 12)
 """Whether a small loop becomes one function on the CPU. If not, each of its steps is a call."""
@@ -60,34 +56,6 @@ def jit(
         donate_argnums=range(static, static + spent),
         compiler_options=CPU_OPTIONS | _BY_ROWS.get(rows, {}) if platform == "cpu" else {},
     )
-
-
-def find_devices(kind: str) -> list[jax.Device]:
-    """The local devices of a kind: `cpu`, `gpu`, or `auto` for GPUs if there are any."""
-    # Taking most of a card's memory at the start breaks other jobs that share it.
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    if kind != "cpu":
-        try:
-            return jax.local_devices(backend="gpu")
-        except (RuntimeError, AssertionError) as error:
-            if kind == "gpu":
-                raise InputError(
-                    "device=gpu, but JAX finds no GPU. Install geopool's cuda extra, "
-                    "or choose from: auto, cpu"
-                ) from error
-    return jax.local_devices(backend="cpu")
-
-
-def cores() -> int:
-    """The number of cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@contextmanager
-def running_on(device: jax.Device) -> Iterator[None]:
-    """Make `device` this thread's default, with 64-bit types and full-precision products."""
-    with jax.enable_x64(True), jax.default_device(device), jax.default_matmul_precision("highest"):
-        yield
 
 
 def seed_words(seed: int) -> np.ndarray:

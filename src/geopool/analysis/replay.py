@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from geopool import runtime
 from geopool.analysis.cells import PREFIX, Result, label, listing, opened, place_of, select
 from geopool.analysis.files import OVERWRITE, require_suffix
 from geopool.analysis.measures import Measure, measure_names
+from geopool.devices import find_devices, running_on
 from geopool.errors import GeopoolError, InputError
 from geopool.imports import trusting
 from geopool.keys import Key, Named, Number, coordinate, flag, is_axis, list_of
@@ -159,14 +159,14 @@ def _narrowed(whole: Config, stored: xr.Dataset) -> Config:
 
 def _attempts(config: Config, whole: Config, stored: xr.Dataset, run: int) -> Iterator[xr.Dataset]:
     """The run computed plainly, and then in the ways that the sweep may have rounded it."""
-    device = runtime.find_devices("cpu")[0]
+    device = find_devices("cpu")[0]
     plan = Plan(config, "cpu")
     _refuse_changed_files(plan, whole, stored)
     if config.model.name == "community":
         _refuse_long(plan)
     yield _compute(plan, device, run)
 
-    device = runtime.find_devices("auto" if stored.attrs["platform"] == "gpu" else "cpu")[0]
+    device = find_devices("auto" if stored.attrs["platform"] == "gpu" else "cpu")[0]
     plan = Plan(config, device.platform)
     (block,) = plan.blocks
     lengths = {name: len(axis) for name, axis in whole.axes.items()} | {"run": whole.values["runs"]}
@@ -192,7 +192,7 @@ def _refuse_long(plan: Plan) -> None:
 
 
 def _compute(plan: Plan, device: Any, run: int) -> xr.Dataset:
-    with runtime.running_on(device):
+    with running_on(device):
         outputs = plan.compute(replace(next(plan.units()), runs=range(run, run + 1)))
     layout = describe(plan, device)
     ds = xr.Dataset(coords={**layout.coords, **({"run": run} if plan.random else {})})

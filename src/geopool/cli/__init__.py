@@ -1,1 +1,1 @@
-"""The command line. Each command is a module with a `run` and a `usage` function."""
+"""The command line. Modules load only when one of their commands is called."""

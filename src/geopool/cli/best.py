@@ -15,7 +15,7 @@ TOP = Key("top", 5, Number(1, whole=True), "the cells to list for each group", "
 ROWS = Key("rows", 100, Number(1, whole=True), "the most rows to print", "setting")
 
 
-def usage(_: Sequence[str]) -> str:
+def usage_best(_: Sequence[str]) -> str:
     """The command's help."""
     about = (
         "Lists the best cells, and marks those that cannot be told from the best.\n"
@@ -24,7 +24,7 @@ def usage(_: Sequence[str]) -> str:
     return usage_of("best RESULT [key=value ...]", about, [*best.KEYS, TOP, ROWS])
 
 
-def run(words: Sequence[str]) -> None:
+def run_best(words: Sequence[str]) -> None:
     """Print a result's best cells, or its Pareto front."""
     result, keys = read_words("best", words)
     top, rows = (key.read(keys.pop(key.name, None)) for key in (TOP, ROWS))

@@ -7,7 +7,7 @@ from geopool.cluster.slurm import cancel
 from geopool.errors import InputError
 
 
-def usage(_words: Sequence[str]) -> str:
+def usage_cancel(_words: Sequence[str]) -> str:
     """How to cancel."""
     return (
         "usage: geopool cancel FILE.nc ...\n\n"
@@ -15,7 +15,7 @@ def usage(_words: Sequence[str]) -> str:
     )
 
 
-def run(words: Sequence[str]) -> None:
+def run_cancel(words: Sequence[str]) -> None:
     """Stop the jobs of each result that is named."""
     results = read_targets(words)[0]
     if not results:

@@ -21,7 +21,7 @@ FEW = 10
 """With fewer runs than this that differ, the sample says little of how large a difference gets."""
 
 
-def usage(_: Sequence[str]) -> str:
+def usage_compare(_: Sequence[str]) -> str:
     """The command's help."""
     about = (
         "Gives the first setting's mean less the second's, with an interval and the runs needed\n"
@@ -31,7 +31,7 @@ def usage(_: Sequence[str]) -> str:
     return usage_of("compare RESULT key=value ... vs key=value ...", about, [*KEYS, ROWS])
 
 
-def run(words: Sequence[str]) -> None:
+def run_compare(words: Sequence[str]) -> None:
     """Print the difference between two settings."""
     if list(words).count("vs") != 1:
         raise InputError(f"put vs between two settings, as in: {EXAMPLE}")

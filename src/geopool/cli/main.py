@@ -10,26 +10,26 @@ from geopool.cli.cache import use_compilation_cache
 from geopool.errors import GeopoolError, InputError, unknown
 
 COMMANDS = {
-    "sweep": "run a model over a grid of parameters",
-    "tune": "search for the best EXPL bonus c, or another parameter",
-    "submit": "run a sweep or a search as Slurm jobs",
-    "status": "show how far a sweep has come",
-    "cancel": "stop a sweep's Slurm jobs",
-    "merge": "join a sweep's shards into its result",
-    "plot": "draw a result, or one of the paper's Figures 1 to 4",
-    "best": "list a result's best cells, or its Pareto front",
-    "compare": "give the difference between two settings, with an interval",
-    "replay": "rebuild one run, and draw its camps",
-    "report": "write a result as one interactive HTML page",
-    "export": "write a result as CSV or Parquet",
-    "pool": "pool and score a table of forecasts",
+    "sweep": ("sweep", "run a model over a grid of parameters"),
+    "tune": ("tune", "search for the best EXPL bonus c, or another parameter"),
+    "submit": ("submit", "run a sweep or a search as Slurm jobs"),
+    "status": ("status", "show how far a sweep has come"),
+    "cancel": ("cancel", "stop a sweep's Slurm jobs"),
+    "merge": ("merge", "join a sweep's shards into its result"),
+    "plot": ("plot", "draw a result, or one of the paper's Figures 1 to 4"),
+    "best": ("best", "list a result's best cells, or its Pareto front"),
+    "compare": ("compare", "give the difference between two settings, with an interval"),
+    "replay": ("replay", "rebuild one run, and draw its camps"),
+    "report": ("report", "write a result as one interactive HTML page"),
+    "export": ("export", "write a result as CSV or Parquet"),
+    "pool": ("pool", "pool and score a table of forecasts"),
 }
-"""Each is a module of this package, imported only when it is called."""
+"""The module of this package that has each one's `run_NAME` and `usage_NAME`, and what it does."""
 
 
 def usage() -> str:
     """The list of commands."""
-    commands = "\n".join(f"  {name:9}{about}" for name, about in COMMANDS.items())
+    commands = "\n".join(f"  {name:9}{about}" for name, (_, about) in COMMANDS.items())
     return (
         f"usage: geopool COMMAND [key=value ...]\n\n{commands}\n\n"
         "Try `geopool sweep experiment=figure5`. `geopool COMMAND --help` lists a command's keys."
@@ -62,12 +62,12 @@ def main(argv: Sequence[str]) -> int:
         elif name not in COMMANDS:
             raise unknown("command", name, COMMANDS)
         else:
-            command = import_module(f"geopool.cli.{name}")
+            command = import_module(f"geopool.cli.{COMMANDS[name][0]}")
             rest = [word for word in words if word not in ("-h", "--help")]
             if rest == words:
-                command.run(words)
+                getattr(command, f"run_{name}")(words)
             else:
-                print(command.usage(rest))
+                print(getattr(command, f"usage_{name}")(rest))
     except GeopoolError as error:
         print(f"geopool: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1

@@ -15,7 +15,7 @@ from geopool.sweeps.merge import merge
 KEYS = (Key("overwrite", False, flag, "replace a different result", "setting"),)
 
 
-def usage(_words: Sequence[str]) -> str:
+def usage_merge(_words: Sequence[str]) -> str:
     """How to merge."""
     return (
         "usage: geopool merge FILE.nc [key=value ...]\n\n"
@@ -24,7 +24,7 @@ def usage(_words: Sequence[str]) -> str:
     )
 
 
-def run(words: Sequence[str]) -> None:
+def run_merge(words: Sequence[str]) -> None:
     """Merge each result that is named."""
     results, keys = read_targets(words, KEYS)
     if not results:

@@ -6,7 +6,7 @@ from geopool.cli.reading import SLICES, destination, read_words, usage_of
 from geopool.figures.plot import KEYS, plot
 
 
-def usage(_: Sequence[str]) -> str:
+def usage_plot(_: Sequence[str]) -> str:
     """The command's help."""
     about = (
         "Draws lines, heat maps or panels, to suit the result's dimensions. Two measures, as in\n"
@@ -16,7 +16,7 @@ def usage(_: Sequence[str]) -> str:
     return usage_of("plot RESULT [key=value ...]", about, KEYS, "a PNG, PDF or SVG file")
 
 
-def run(words: Sequence[str]) -> None:
+def run_plot(words: Sequence[str]) -> None:
     """Draw a result to a file."""
     result, keys = read_words("plot", words)
     out = destination(result, keys, ".png")

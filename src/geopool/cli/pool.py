@@ -28,7 +28,7 @@ ROWS = 60
 """The most rows of a table that are printed."""
 
 
-def usage(_words: Sequence[str]) -> str:
+def usage_pool(_words: Sequence[str]) -> str:
     """The keys."""
     return (
         "usage: geopool pool FILE [key=value ...]\n\n"
@@ -39,7 +39,7 @@ def usage(_words: Sequence[str]) -> str:
     )
 
 
-def run(words: Sequence[str]) -> None:
+def run_pool(words: Sequence[str]) -> None:
     """Pool a file, write the pools, and show how they did."""
     bare, keys = parse_words(words)
     if len(bare) != 1:

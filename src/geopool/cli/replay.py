@@ -9,7 +9,7 @@ from geopool.errors import GeopoolError
 from geopool.figures.plot import plot
 
 
-def usage(_: Sequence[str]) -> str:
+def usage_replay(_: Sequence[str]) -> str:
     """The command's help."""
     about = (
         "Rebuilds one run from the result's own record, and checks it against the stored score.\n"
@@ -24,7 +24,7 @@ def usage(_: Sequence[str]) -> str:
     )
 
 
-def run(words: Sequence[str]) -> None:
+def run_replay(words: Sequence[str]) -> None:
     """Replay a run to a file, and draw it."""
     result, keys = read_words("replay", words)
     out = destination(result, keys, ".nc", tag="-replay")

@@ -13,7 +13,7 @@ from geopool.sweeps.merge import spans
 FOLDERS = (Path(), Path("outputs"))
 
 
-def usage(_words: Sequence[str]) -> str:
+def usage_status(_words: Sequence[str]) -> str:
     """How to ask for a status."""
     return (
         "usage: geopool status [FILE.nc ...]\n\n"
@@ -22,7 +22,7 @@ def usage(_words: Sequence[str]) -> str:
     )
 
 
-def run(words: Sequence[str]) -> None:
+def run_status(words: Sequence[str]) -> None:
     """Show the status of each result that is named."""
     results = read_targets(words)[0] or [
         path.with_suffix("") for folder in FOLDERS for path in sorted(folder.glob("*.checkpoint"))

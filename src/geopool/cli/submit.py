@@ -19,7 +19,7 @@ from geopool.sweeps.merge import spans
 from geopool.sweeps.run import Sweep
 
 
-def usage(_words: Sequence[str]) -> str:
+def usage_submit(_words: Sequence[str]) -> str:
     """How to submit, and the keys of the resources."""
     return (
         "usage: geopool submit [sweep|tune] [FILE.yaml] [key=value ...] [--multirun]\n\n"
@@ -30,7 +30,7 @@ def usage(_words: Sequence[str]) -> str:
     )
 
 
-def run(words: Sequence[str]) -> None:
+def run_submit(words: Sequence[str]) -> None:
     """Submit sweeps or searches, once all are known to be good."""
     verb = words[0] if words and words[0] in ("sweep", "tune") else None
     prepared = [_prepare(verb, command) for command in multirun.expand(words[bool(verb) :])]

@@ -22,7 +22,7 @@ from geopool.sweeps.ledger import Ledger
 from geopool.sweeps.run import LOAD_BYTES, Sweep
 
 
-def usage(words: Sequence[str]) -> str:
+def usage_sweep(words: Sequence[str]) -> str:
     """The keys of the chosen model."""
     config = resolve(read_keys(multirun.expand(words)[0].words))
     return (
@@ -45,7 +45,7 @@ def read_keys(words: Sequence[str]) -> dict[str, Any]:
     return keys
 
 
-def run(words: Sequence[str]) -> None:
+def run_sweep(words: Sequence[str]) -> None:
     """Run a sweep, and show its best cells."""
     with stopping_at_once("Give the same command again to resume."):
         commands = multirun.expand(words)

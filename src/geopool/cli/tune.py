@@ -20,7 +20,7 @@ from geopool.tuning.result import identity
 from geopool.tuning.run import is_finished, resolve_search, run_search
 
 
-def usage(words: Sequence[str]) -> str:
+def usage_tune(words: Sequence[str]) -> str:
     """The keys of a search, and then those of the community."""
     config = resolve_search(read_keys(multirun.expand(words)[0].words))
     defaults = {**DEFAULTS, "runs": None}
@@ -41,7 +41,7 @@ def usage(words: Sequence[str]) -> str:
     )
 
 
-def run(words: Sequence[str]) -> None:
+def run_tune(words: Sequence[str]) -> None:
     """Run a search, and show its optima."""
     with stopping_at_once("Nothing was written for the search that was under way."):
         searches = []

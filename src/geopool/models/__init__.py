@@ -5,9 +5,20 @@ from importlib import import_module
 
 from geopool.errors import InputError, unknown
 from geopool.imports import load_object
-from geopool.models.contract import Batch, Job, Kernel, Model, Output
+from geopool.models.contract import Batch, Job, Kernel, Model, Output, Range, Replay, Search
 
-__all__ = ["BUILT_IN", "Batch", "Job", "Kernel", "Model", "Output", "find_model"]
+__all__ = [
+    "BUILT_IN",
+    "Batch",
+    "Job",
+    "Kernel",
+    "Model",
+    "Output",
+    "Range",
+    "Replay",
+    "Search",
+    "find_model",
+]
 
 BUILT_IN = ("community", "testimony", "agreement", "election", "bus")
 """Each is a module of this package that defines `MODEL`."""

@@ -1,6 +1,6 @@
 """The contract between a model and the sweep: parameters and a seed in, named measures out."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -16,24 +16,42 @@ class Output:
     help: str
     dims: tuple[str, ...] = ()
     better: Literal["low", "high"] | None = None
+    notice: str = ""
+    """For an output of 0 or 1 that users must hear of: what to print after "In 3 of 50 runs,"."""
 
 
 @dataclass(frozen=True)
 class Job:
-    """One block of a sweep: every choice is fixed, and the numbers may vary."""
+    """The points that share a kernel: every choice is fixed, and the numbers may vary."""
 
     values: Mapping[str, Any]
-    """Each key's value. A `number` is an array of every value that it takes, or None if unset."""
+    """Each key's value. A `number` is an array of all its values, unless it is a word or None."""
     seed: int
     dtype: np.dtype[Any]
     platform: str
     """`cpu` or `gpu`."""
     lengths: Mapping[str, int]
     """The length of each axis of the sweep, `run` included: a guide to what compiling can pay."""
+    along: Mapping[str, str] = field(default_factory=dict)
+    """The axis of each key that varies. Keys along `point` vary together, row by row."""
+    choices: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    """All the values of each choice that varies, so that kernels can share a compilation."""
+    tuned: tuple[str, ...] = ()
+    """In a search, the numbers that it moves. Each holds its bounds, and takes values between."""
+    objective: str = ""
+    """In a search, the output that it optimises."""
+
+    def largest(self, **factors: float) -> float:
+        """The largest value, over the job's points, of a weighted sum of numbers."""
+        by_axis: dict[str, Any] = {}
+        for name, factor in factors.items():
+            axis = self.along.get(name, name)
+            by_axis[axis] = by_axis.get(axis, 0) + factor * self.values[name]
+        return float(sum(terms.max() for terms in by_axis.values()))
 
 
 class Batch(NamedTuple):
-    """Some cells and runs of a block, padded to the one shape that all its batches have."""
+    """Some cells and runs of a job, padded to the one shape that all its batches have."""
 
     numbers: dict[str, np.ndarray]
     """Each set `number` key's value, by cell."""
@@ -60,7 +78,7 @@ class Kernel:
     compute: Callable[[Batch], Mapping[str, Any]]
     """Each output as [cell, run, *dims]. A run's result must not depend on the rest of its batch.
 
-    It is called from several threads at once, each under `runtime.running_on`.
+    It is called from several threads at once, each under `devices.running_on`.
     """
     outputs: Mapping[str, Output]
     coords: Mapping[str, Any] = field(default_factory=dict)
@@ -71,12 +89,53 @@ class Kernel:
     """The runs, over all cells, that make a good batch: a second or so of work at most."""
     lane_bytes: int = 1024
     """The working memory of one run in a batch."""
-    ignores: frozenset[str] = frozenset()
-    """The keys that make no difference to this job."""
+    ignores: Collection[str] = frozenset()
+    """The keys that make no difference to this job. A mapping also says why, as in "with gaps".
+
+    Cells that differ only in these are computed once. A key that every job ignores is refused.
+    """
     variant: str = ""
     """A digest of any users' code that it runs, so that an edit invalidates checkpoints."""
     check: Callable[[Batch], Agreement] | None = None
     """Recomputes a sample of a batch another way."""
+    cycle: int = 1
+    """How many cases the runs take in turn. Only a last, partial cycle may depend on `runs`."""
+    slopes: Callable[[Batch, str], tuple[Any, Any]] | None = None
+    """In a search: the objective and its derivative along one tuned key, each as [cell, run]."""
+    smooth: bool = False
+    """In a search: whether the objective is known to have no jumps, which `slopes` would miss."""
+
+
+class Range(NamedTuple):
+    """Where a search looks for a key's best value, unless the user gives bounds."""
+
+    bounds: tuple[float, float] | None = None
+    log: bool | None = None
+    """Whether starts are spaced logarithmically. Unset, they are if the lower bound is positive."""
+
+
+@dataclass(frozen=True)
+class Search:
+    """What `geopool tune` assumes of a model."""
+
+    defaults: Callable[[Mapping[str, Any]], Mapping[str, Any]] = lambda _: {}
+    """From the keys as given: the keys to set, such as `parameter`, and any to add to."""
+    runs: Callable[[Mapping[str, Any]], int] = lambda _: 1000
+    """From one cell's values: the default `runs`."""
+    range: Callable[[str, Mapping[str, Any]], Range] = lambda *_: Range()
+    """From a key's name and one cell's values, in which the tuned keys are None."""
+    yardsticks: tuple[str, ...] = ()
+    """The outputs that are reported under their own names. Any other `m` is `m_opt`."""
+
+
+@dataclass(frozen=True)
+class Replay:
+    """What `geopool replay` records of one run, besides the sweep's own outputs."""
+
+    keys: Callable[[Mapping[str, Any], int], Mapping[str, Any]] = lambda *_: {}
+    """From a sweep's keys and `every`: the keys that make the model show its working."""
+    checked: tuple[str, ...] = ()
+    """The outputs that must equal the stored ones. Unset, all must."""
 
 
 Prepare = Callable[[dict[str, Any]], tuple[dict[str, Any], tuple[Key, ...]]]
@@ -95,3 +154,7 @@ class Model:
     """Raise it whenever results change, so that old checkpoints are not mixed in."""
     prepare: Prepare = lambda given: (given, ())
     """From the keys as given: those keys with any that they imply, and any further `Key`s."""
+    upgrade: Callable[[dict[str, Any], int], dict[str, Any] | None] = lambda *_: None
+    """From the keys and `version` of an older result: keys that give its numbers, if any do."""
+    search: Search = Search()
+    replay: Replay = Replay()

@@ -9,9 +9,10 @@ import numpy as np
 from jax import Array
 
 from geopool import rules
+from geopool.devices import find_devices, running_on
 from geopool.pooling.arrays import is_traced
 from geopool.rules.logspace import each, log, normalise, weighted_product
-from geopool.runtime import find_devices, jit, running_on
+from geopool.runtime import jit
 
 
 def compute(kernel: Callable[..., Any], *arguments: Any, static: int = 0) -> Any:

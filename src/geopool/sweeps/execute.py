@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import jax
 
-from geopool import runtime
+from geopool.devices import cores, running_on
 
 T = TypeVar("T")
 
@@ -18,7 +18,7 @@ WAKE_SECONDS = 0.25
 
 def workers_for(devices: Sequence[jax.Device]) -> list[jax.Device]:
     """The device of each worker: one worker per GPU, or per core."""
-    count = max(runtime.cores(), len(devices)) if devices[0].platform == "cpu" else len(devices)
+    count = max(cores(), len(devices)) if devices[0].platform == "cpu" else len(devices)
     return list(itertools.islice(itertools.cycle(devices), count))
 
 
@@ -35,7 +35,7 @@ def execute(tasks: Iterable[Callable[[], T]], workers: Sequence[jax.Device]) -> 
     def work(task: Callable[[], T]) -> T:
         device = idle.get()
         try:
-            with runtime.running_on(device):
+            with running_on(device):
                 return task()
         finally:
             idle.put(device)

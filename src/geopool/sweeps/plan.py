@@ -82,7 +82,7 @@ class Plan:
             math.prod(len(self.labels[dim]) for dim in x.dims) for x in self.outputs.values()
         )
         self.cut([self.tiling(kernel) for kernel in kernels])
-        self.ignored = frozenset.intersection(*(kernel.ignores for kernel in kernels))
+        self.ignored = frozenset.intersection(*(frozenset(kernel.ignores) for kernel in kernels))
         for name in self.ignored & config.axes.keys():
             raise InputError(f"{name} cannot be an axis: nothing that you have chosen uses it")
 
@@ -126,7 +126,7 @@ class Plan:
         numbers = {
             name: values[place.get(name, np.zeros_like(cell))]
             for name, values in block.job.values.items()
-            if self.config.keys[name].role == "number" and values is not None
+            if self.config.keys[name].role == "number" and isinstance(values, np.ndarray)
         }
         runs = np.minimum(unit.runs.start + np.arange(block.runs), unit.runs[-1]).astype(np.uint32)
         live = np.outer(np.arange(len(cell)) < count, np.arange(block.runs) < len(unit.runs))
@@ -148,9 +148,11 @@ class Plan:
             name: config.axes[name][at] for name, at in zip(self.choices, index, strict=True)
         }
         for name, key in config.keys.items():
-            if key.role == "number" and values[name] is not None:
+            if key.role == "number" and not isinstance(values[name], str | None):
                 values[name] = np.atleast_1d(values[name])
-        return Job(values, values["seed"], np.dtype(values["precision"]), self.platform, lengths)
+        along, dtype = {name: name for name in config.axes}, np.dtype(values["precision"])
+        choices = {name: list(config.axes[name]) for name in self.choices}
+        return Job(values, values["seed"], dtype, self.platform, lengths, along, choices)
 
 
 def _all_labels(kernels: Sequence[Kernel]) -> dict[str, np.ndarray]:

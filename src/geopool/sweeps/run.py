@@ -5,7 +5,7 @@ from typing import Any
 
 import xarray as xr
 
-from geopool import runtime
+from geopool.devices import find_devices
 from geopool.errors import InputError
 from geopool.results import open_result
 from geopool.sweeps import resume
@@ -66,7 +66,7 @@ class Sweep:
             raise InputError("shard needs checkpoint=true: that is where its work is kept")
         self.config = config
         self.shard: Shard = config.values["shard"] or WHOLE
-        self.devices = runtime.find_devices("cpu" if platform else config.values["device"])
+        self.devices = find_devices("cpu" if platform else config.values["device"])
         self.plan = Plan(config, platform or self.devices[0].platform)
         refuse_past_limits(self.plan)
         self.layout = describe(self.plan, self.devices[0])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from geopool import runtime
+from geopool.devices import find_devices
 from geopool.results import provenance
 from geopool.sweeps import describe
 from geopool.sweeps.config import Config
@@ -25,7 +25,7 @@ def identity(config: Config) -> dict[str, str]:
 
 def join_parts(config: Config, parts: Sequence[xr.Dataset]) -> xr.Dataset:
     """The result, from the search of each cell in order."""
-    device = runtime.find_devices("cpu")[0]
+    device = find_devices("cpu")[0]
     layout = describe.describe(Plan(as_sweep(config), "cpu"), device)
     tuned, shape = config.values["parameter"], tuple(map(len, config.axes.values()))
     ds = xr.Dataset()

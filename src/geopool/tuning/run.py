@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import xarray as xr
 
-from geopool import runtime
+from geopool.devices import find_devices, running_on
 from geopool.errors import InputError
 from geopool.results import check_writable, differences, occupied, open_result, replacing
 from geopool.sweeps.config import Config
@@ -65,8 +65,8 @@ def run_search(
 
 def run_part(config: Config, cell: int) -> xr.Dataset:
     """The search of one cell, for `join_parts`."""
-    workers = workers_for(runtime.find_devices(config.values["device"]))
-    with runtime.running_on(workers[0]):
+    workers = workers_for(find_devices(config.values["device"]))
+    with running_on(workers[0]):
         return _search(config, cell, workers, 1, lambda _: None)
 
 
@@ -99,7 +99,7 @@ def _search(
 
 def _search_all(config: Config, progress: Progress) -> list[xr.Dataset]:
     """Several cells go at once, so that one compiles while another computes."""
-    workers = workers_for(runtime.find_devices(config.values["device"]))
+    workers = workers_for(find_devices(config.values["device"]))
     cells = range(count_parts(config))
     at_once = min(len(cells), len(workers), MOST_AT_ONCE)
     tally = _Tally([problem_of(config, cell, "cpu").expected_runs for cell in cells], progress)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtri_exp
 
 from geopool import runtime
+from geopool.devices import find_devices, running_on
 from geopool.errors import InputError, unknown
 from geopool.keys import Number
 from geopool.models.columns import column, is_words, row_names
@@ -139,7 +140,7 @@ def _pooled(
 
     log_p = _logs(np.nan_to_num(chances), clip).swapaxes(0, 1)
     options = {"alpha": alpha} if rule == multiplicative.name else {}
-    with runtime.running_on(runtime.find_devices("cpu")[0]):
+    with running_on(find_devices("cpu")[0]):
         pooled = np.asarray(runtime.jit(pool.rules[rule], "cpu")(log_p, 1.0 * heard, **options))
     for row in np.flatnonzero(np.isneginf(pooled).all(axis=0))[:1]:
         raise table.error(
