@@ -21,14 +21,14 @@ __all__ = [
 ]
 
 BUILT_IN = ("community", "testimony", "agreement", "election", "bus")
-"""Each is a module of this package that defines `MODEL`."""
+"""Each is a package here, whose `model` module defines `MODEL`."""
 
 
 def find_model(given: object) -> Model:
     """The model that a name, a `Model`, a function, `file.py:name` or `module:name` stands for."""
     if isinstance(given, str):
         if given in BUILT_IN:
-            given = import_module(f"{__name__}.{given}").MODEL
+            given = import_module(f"{__name__}.{given}.model").MODEL
         elif ":" in given:
             given = load_object(given)
         else:

@@ -10,7 +10,7 @@ import numpy as np
 from geopool.errors import InputError, unknown
 from geopool.experiments import with_experiment
 from geopool.keys import label_of
-from geopool.models.community import MODEL
+from geopool.models.community.model import MODEL
 from geopool.models.community.measures import MEASURES
 from geopool.sweeps.config import Config, resolve
 from geopool.sweeps.plan import Plan

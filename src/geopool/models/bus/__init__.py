@@ -1,0 +1,1 @@
+"""Waiting for a bus that may have stopped running."""
