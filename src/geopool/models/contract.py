@@ -18,6 +18,8 @@ class Output:
     better: Literal["low", "high"] | None = None
     notice: str = ""
     """For an output of 0 or 1 that users must hear of: what to print after "In 3 of 50 runs,"."""
+    blanks: bool = False
+    """Whether NaN means that a run has no value. Summaries then cover the other runs, `m_runs`."""
 
 
 @dataclass(frozen=True)
