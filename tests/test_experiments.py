@@ -5,8 +5,8 @@ import pytest
 from made_up import result
 
 import geopool
-from geopool.figures.plot import VIEWS
 from geopool.keys import coordinate
+from geopool.models.community.figure import VIEWS
 from geopool.sweeps.config import resolve
 from geopool.sweeps.plan import Plan
 

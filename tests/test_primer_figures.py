@@ -1,10 +1,11 @@
 """The primer's shipped experiments, and what their figures show."""
 
+from importlib import import_module
+
 import numpy as np
 import pytest
 
 import geopool
-from geopool.figures.primer import FIGURES
 
 
 def drawn(tmp_path, **keys):
@@ -61,4 +62,5 @@ def test_the_bus_has_a_line_for_each_gap(tmp_path):
     ],
 )
 def test_other_shapes_are_left_to_the_generic_figure(keys):
-    assert FIGURES[keys["model"]](geopool.sweep(**keys)) is None
+    figure = import_module(f"geopool.models.{keys['model']}.figure")
+    assert figure.draw(geopool.sweep(**keys)) is None

@@ -10,7 +10,7 @@ import xarray as xr
 from geopool.analysis import intervals
 from geopool.analysis.cells import Result, blocks, opened, select
 from geopool.analysis.intervals import LEVEL
-from geopool.analysis.measures import BETTER, BY, MEASURE, Measure, find_measure, read_better
+from geopool.analysis.measures import BETTER, BY, MEASURE, Estimates, find_measure, read_better
 
 KEYS = (MEASURE, BY, BETTER, LEVEL)
 
@@ -55,7 +55,7 @@ class Standing(NamedTuple):
 class Contest:
     """A measure's cells as groups of rivals, numbered by group and then by rival."""
 
-    def __init__(self, measure: Measure, by: Any = None, better: Any = None, level: Any = None):
+    def __init__(self, measure: Estimates, by: Any = None, better: Any = None, level: Any = None):
         self.measure = measure
         self.level: float = LEVEL.read(level)
         self.sign = measure.sign(*read_better(better, 1))

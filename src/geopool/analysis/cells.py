@@ -1,7 +1,6 @@
 """Choosing cells of a result, and reading them a block at a time."""
 
 import itertools
-import json
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ import xarray as xr
 from geopool.errors import InputError, unknown
 from geopool.keys import Key, Number, coordinate, is_axis
 from geopool.results import open_result
+from geopool.tables.printing import key_values, label
 
 Result = str | Path | xr.Dataset
 
@@ -75,12 +75,6 @@ def place_of(name: str, labels: np.ndarray, given: Any) -> int:
     raise InputError(f"{name}={given} is not in the result, which has {name}={listing(labels)}")
 
 
-def label(value: Any) -> str:
-    """A coordinate's value as a user would type it."""
-    value = np.asarray(value).item()
-    return f"{value:.7g}" if isinstance(value, float) else str(value)
-
-
 def listing(labels: np.ndarray, most: int = 24) -> str:
     """A coordinate's values, with the middle of a long list left out."""
     if len(labels) == 1:
@@ -91,12 +85,7 @@ def listing(labels: np.ndarray, most: int = 24) -> str:
 
 def setting(cell: xr.Dataset | xr.DataArray, names: Sequence[Hashable]) -> str:
     """The named coordinates of one cell, as `key=value` words."""
-    return " ".join(f"{name}={label(cell[name].values)}" for name in names)
-
-
-def replayed(ds: xr.Dataset) -> str:
-    """The cell and run that a replay holds, as `key=value` words."""
-    return " ".join(f"{name}={label(x)}" for name, x in json.loads(ds.attrs["cell"]).items())
+    return key_values({name: cell[name].values for name in names})
 
 
 def blocks(sizes: Mapping[Hashable, int], each: int = 1) -> Iterator[dict[Hashable, slice]]:

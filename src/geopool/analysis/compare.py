@@ -7,11 +7,12 @@ import numpy as np
 import xarray as xr
 
 from geopool.analysis import intervals
-from geopool.analysis.cells import PREFIX, Result, blocks, label, opened, select, setting
+from geopool.analysis.cells import PREFIX, Result, blocks, opened, select, setting
 from geopool.analysis.intervals import LEVEL, Spread
-from geopool.analysis.measures import MEASURE, Measure, find_measure
+from geopool.analysis.measures import MEASURE, Estimates, find_measure
 from geopool.errors import InputError
 from geopool.keys import is_axis
+from geopool.tables.printing import label
 
 KEYS = (MEASURE, LEVEL)
 
@@ -68,7 +69,7 @@ def compare(
     return found
 
 
-def _differences(one: Measure, other: Measure, level: float) -> xr.Dataset:
+def _differences(one: Estimates, other: Estimates, level: float) -> xr.Dataset:
     template = one.mean.compute()
     first, second = template.values.astype(float), other.mean.values.astype(float)
     with np.errstate(invalid="ignore"):
@@ -94,7 +95,7 @@ def _differences(one: Measure, other: Measure, level: float) -> xr.Dataset:
     return xr.Dataset({name: (template.dims, x) for name, x in found.items()}, template.coords)
 
 
-def _paired(one: Measure, other: Measure) -> tuple[Spread, np.ndarray]:
+def _paired(one: Estimates, other: Estimates) -> tuple[Spread, np.ndarray]:
     """The spread of the differences, and how many of them are more than rounding."""
     assert one.per_run is not None and other.per_run is not None
     sem, skew, differing = (np.empty(one.mean.shape, kind) for kind in (float, float, int))

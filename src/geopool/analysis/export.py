@@ -11,9 +11,9 @@ import xarray as xr
 from pyarrow import csv, parquet
 
 from geopool.analysis.cells import Result, blocks, opened, select
-from geopool.analysis.files import OVERWRITE, require_suffix, writing
 from geopool.analysis.measures import find_measures, measure_names
 from geopool.errors import InputError, unknown
+from geopool.files import OVERWRITE, require_suffix, writing
 from geopool.keys import Key, flag, list_of, text
 from geopool.tables.writing import guarded
 

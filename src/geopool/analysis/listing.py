@@ -3,45 +3,17 @@
 import heapq
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from geopool.analysis.best import Contest
-from geopool.analysis.cells import label
-from geopool.analysis.measures import Measure
+from geopool.analysis.measures import Estimates
+from geopool.tables.printing import Listing, estimate, label, left_out, number
 
-
-class Listing(NamedTuple):
-    """A table, with a line to go above it and any to go below."""
-
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    notes: list[str]
-
-
-def number(value: float, error: float = math.nan) -> str:
-    """A value to two digits of its error if it has one, or else to six digits."""
-    if not (math.isfinite(value) and 1e-5 * abs(value) < error < math.inf):
-        return f"{value:.6g}"
-    places = 1 - math.floor(math.log10(error))
-    if places < 8:
-        return f"{value:.{max(places, 0)}f}"
-    return f"{value:.{max(math.floor(math.log10(abs(value) or error)) + places, 0)}e}"
-
-
-def estimate(value: float, sem: float = math.nan) -> str:
-    """A mean, with its standard error unless that is unknown or mere rounding."""
-    if not 1e-5 * abs(value) < sem < math.inf:
-        return number(value)
-    return f"{number(value, sem)} ± {number(sem, sem)}"
-
-
-def left_out(count: int) -> list[str]:
-    """A note of the rows that a table has no room for."""
-    return [f"... and {count:,} more"] if count > 0 else []
+FEW = 10
+"""With fewer runs than this that differ, the sample says little of how large a difference gets."""
 
 
 def best_listing(contest: Contest, top: int, most: int) -> Listing:
@@ -68,7 +40,7 @@ def best_listing(contest: Contest, top: int, most: int) -> Listing:
 
 def front_listing(cells: xr.Dataset, most: int) -> Listing:
     """The cells of a `pareto_front`, by rising first measure, in at most `most` rows."""
-    first, second = measures = [Measure(cells, name) for name in cells.attrs["measures"].split()]
+    first, second = measures = [Estimates(cells, name) for name in cells.attrs["measures"].split()]
     by = cells.attrs["by"].split()
     sizes = first.grouped_sizes(by)
     front, values = (x.transpose(*sizes).values.ravel() for x in (cells["front"], first.mean))
@@ -80,20 +52,12 @@ def front_listing(cells: xr.Dataset, most: int) -> Listing:
     return Listing(title, header, rows, left_out(len(on) - most))
 
 
-def value_listing(measures: Sequence[Measure], most: int) -> Listing:
+def value_listing(measures: Sequence[Estimates], most: int) -> Listing:
     """The first cells of some measures that have the same dimensions."""
     mean = measures[0].mean
     rows = [_describe(measures, mean.sizes, cell) for cell in range(min(mean.size, most))]
     header = [*map(str, mean.dims), *(measure.name for measure in measures)]
     return Listing(f"Values{_sampling(measures[0])}", header, rows, left_out(mean.size - most))
-
-
-def as_text(listing: Listing) -> str:
-    """A listing in aligned columns."""
-    table = [listing.header, *listing.rows]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines = ("  " + "  ".join(map(str.rjust, row, widths)) for row in table)
-    return "\n".join([f"{listing.title}:", *map(str.rstrip, lines), *listing.notes])
 
 
 def _shortlists(contest: Contest, top: int, groups: int) -> list[tuple[list[Any], int]]:
@@ -116,7 +80,7 @@ def _shortlists(contest: Contest, top: int, groups: int) -> list[tuple[list[Any]
     return list(zip(entries, ties, strict=True))
 
 
-def _describe(measures: Sequence[Measure], sizes: Mapping[Hashable, int], cell: int) -> list[str]:
+def _describe(measures: Sequence[Estimates], sizes: Mapping[Hashable, int], cell: int) -> list[str]:
     """A numbered cell's coordinates, and then its estimates."""
     place = np.unravel_index(cell, tuple(sizes.values())) if sizes else ()
     at = dict(zip(sizes, place, strict=True))
@@ -131,5 +95,51 @@ def _for_each(by: Sequence[Hashable]) -> str:
     return f" for each {' and '.join(map(str, by))}" if by else ""
 
 
-def _sampling(measure: Measure) -> str:
+def _sampling(measure: Estimates) -> str:
     return f" (mean ± standard error of {measure.runs:,} runs)" if measure.has_errors else ""
+
+
+def comparison_listing(found: xr.Dataset, most: int) -> Listing:
+    """The differences that `compare` found, in at most `most` rows."""
+    about, dims = found.attrs, found.difference.dims
+    random = about["method"] in ("paired", "unpaired")
+    rows = []
+    for cell in range(min(found.difference.size, most)):
+        at = np.unravel_index(cell, found.difference.shape) if dims else ()
+        row = {name: values.values[at].item() for name, values in found.data_vars.items()}
+        place = [label(found[dim].values[n]) for dim, n in zip(dims, at, strict=True)]
+        first, second, difference, low, high = (
+            number(row[name], row.get("sem", math.nan))
+            for name in ("first", "second", "difference", "low", "high")
+        )
+        needed = row.get("runs_needed", math.nan)
+        doubt = [f"{low} to {high}", f"{needed:,.0f}" if math.isfinite(needed) else "-"]
+        rows.append([*place, first, second, difference, *doubt * random, _verdict(row, about)])
+
+    level, count = f"{100 * about['level']:g}%", found.difference.size
+    header = [*map(str, dims), about["first"], about["second"], "difference"]
+    header += [f"{level} interval", "runs needed"] * random
+    notes = left_out(count - most)
+    notes += [f"All {count:,} intervals hold together at {level}."] * (random and count > 1)
+    method = {
+        "paired": f" ({about['runs']:,} paired runs)",
+        "unpaired": f" ({about['runs']:,} runs, unpaired, since the runs were not kept)",
+        "one run": " (one run, which gives no interval)",
+        "exact": "",
+    }[about["method"]]
+    title = f"{about['measure']} at {about['first']} less {about['measure']} at {about['second']}"
+    return Listing(title + method, [*header, ""], rows, notes)
+
+
+def _verdict(row: dict[Any, Any], about: dict[Any, Any]) -> str:
+    differing = row.get("runs_differing", math.inf)
+    if differing == 0:
+        return "equal in every run"
+    if row["settled"]:
+        first_wins = (row["difference"] < 0) == (about["better"] == "low")
+        winner = about["first" if first_wins else "second"]
+        return f"{winner} is {'better' if about['better'] else 'higher'}"
+    if about["method"] == "exact":
+        return "equal" if math.isfinite(row["difference"]) else ""
+    rare = differing < min(FEW, about["runs"] / 2)
+    return f"not settled; only {differing} of the runs differ" if rare else "not settled"

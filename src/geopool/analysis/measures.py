@@ -23,7 +23,7 @@ BETTER = Key("better", None, list_of(one_of("low", "high")), "low or high", "set
 
 
 @dataclass(frozen=True)
-class Measure:
+class Estimates:
     """A measure over the cells of a result. Nothing is read until it is asked for."""
 
     ds: xr.Dataset
@@ -129,7 +129,7 @@ def measure_names(ds: xr.Dataset) -> list[str]:
     return [name for name in dict.fromkeys(names) if {name, f"{name}_mean"} & {*variables}]
 
 
-def find_measures(ds: xr.Dataset, given: Any, counts: Sequence[int] = ()) -> list[Measure]:
+def find_measures(ds: xr.Dataset, given: Any, counts: Sequence[int] = ()) -> list[Estimates]:
     """The measures that a user named, or the result's first. `counts` says how many will do."""
     if not (known := measure_names(ds)):
         raise InputError("that result has none of its measures left")
@@ -145,10 +145,10 @@ def find_measures(ds: xr.Dataset, given: Any, counts: Sequence[int] = ()) -> lis
     if not names or len(set(names)) < len(names) or (counts and len(names) not in counts):
         wanted = " or ".join(map(str, counts)) or "some"
         raise InputError(f"measure must name {wanted} of: {', '.join(known)}")
-    return [Measure(ds, name) for name in names]
+    return [Estimates(ds, name) for name in names]
 
 
-def find_measure(ds: xr.Dataset, given: Any) -> Measure:
+def find_measure(ds: xr.Dataset, given: Any) -> Estimates:
     """The one measure that a user named, or the result's first."""
     return find_measures(ds, given, [1])[0]
 
@@ -161,7 +161,7 @@ def read_better(given: Any, count: int) -> tuple[str | None, ...]:
     return ends * (count // len(ends))
 
 
-def refuse_large(measure: Measure, most: int, what: str) -> None:
+def refuse_large(measure: Estimates, most: int, what: str) -> None:
     """Refuse a measure with more cells than something can hold."""
     if measure.mean.size > most:
         sizes = " × ".join(f"{n:,} {dim}" for dim, n in measure.mean.sizes.items())

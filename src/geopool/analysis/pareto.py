@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from geopool.analysis.cells import Result, opened, select
-from geopool.analysis.measures import BETTER, BY, MEASURE, Measure, find_measures, read_better
+from geopool.analysis.measures import BETTER, BY, MEASURE, Estimates, find_measures, read_better
 from geopool.errors import InputError
 
 
@@ -24,7 +24,7 @@ def pareto_front(
         return front_of(find_measures(chosen, measure, [2]), by, better)
 
 
-def front_of(measures: list[Measure], by: Any = None, better: Any = None) -> xr.Dataset:
+def front_of(measures: list[Estimates], by: Any = None, better: Any = None) -> xr.Dataset:
     """`pareto_front` of measures that are already chosen."""
     first, second = measures
     if first.mean.dims != second.mean.dims:
@@ -37,7 +37,7 @@ def front_of(measures: list[Measure], by: Any = None, better: Any = None) -> xr.
     sizes = first.grouped_sizes(groups)
     order, shape = tuple(sizes), tuple(sizes.values())
     x, y = (
-        sign * Measure(cells, m.name).mean.transpose(*order).values.astype(float)
+        sign * Estimates(cells, m.name).mean.transpose(*order).values.astype(float)
         for sign, m in zip(signs, measures, strict=True)
     )
     rivals = math.prod(shape[len(groups) :])

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from geopool.analysis.cells import PREFIX, Result, label, listing, opened, place_of, select
-from geopool.analysis.files import OVERWRITE, require_suffix
-from geopool.analysis.measures import Measure, measure_names
+from geopool.analysis.cells import PREFIX, Result, listing, opened, place_of, select
+from geopool.analysis.measures import Estimates, measure_names
 from geopool.devices import find_devices, running_on
 from geopool.errors import GeopoolError, InputError
+from geopool.files import OVERWRITE, require_suffix
 from geopool.imports import trusting
 from geopool.keys import Key, Named, Number, coordinate, flag, is_axis, list_of
 from geopool.models import Model
@@ -21,6 +21,7 @@ from geopool.results import check_destination, replacing
 from geopool.sweeps.config import Config, resolve
 from geopool.sweeps.describe import describe, identity
 from geopool.sweeps.plan import Plan
+from geopool.tables.printing import label
 
 RUN = Key(
     "run",
@@ -134,7 +135,7 @@ def _one_cell(ds: xr.Dataset, config: Config, cell: Mapping[str, Any]) -> xr.Dat
 
 
 def _run_number(stored: xr.Dataset, run: Any) -> int:
-    first = Measure(stored, measure_names(stored)[0])
+    first = Estimates(stored, measure_names(stored)[0])
     if isinstance(run, str):
         if first.per_run is None or first.per_run.dims != ("run",) or first.better is None:
             raise InputError(f"run={run} needs a stored score for each run: give a run's number")

@@ -16,12 +16,12 @@ COMMANDS = {
     "status": ("status", "show how far a sweep has come"),
     "cancel": ("cancel", "stop a sweep's Slurm jobs"),
     "merge": ("merge", "join a sweep's shards into its result"),
-    "plot": ("plot", "draw a result, or one of the paper's Figures 1 to 4"),
-    "best": ("best", "list a result's best cells, or its Pareto front"),
-    "compare": ("compare", "give the difference between two settings, with an interval"),
-    "replay": ("replay", "rebuild one run, and draw its camps"),
-    "report": ("report", "write a result as one interactive HTML page"),
-    "export": ("export", "write a result as CSV or Parquet"),
+    "plot": ("reading", "draw a result, or one of the paper's Figures 1 to 4"),
+    "best": ("reading", "list a result's best cells, or its Pareto front"),
+    "compare": ("reading", "give the difference between two settings, with an interval"),
+    "replay": ("reading", "rebuild one run, and draw its camps"),
+    "report": ("reading", "write a result as one interactive HTML page"),
+    "export": ("reading", "write a result as CSV or Parquet"),
     "pool": ("pool", "pool and score a table of forecasts"),
 }
 """The module of this package that has each one's `run_NAME` and `usage_NAME`, and what it does."""

@@ -8,14 +8,15 @@ from typing import Any
 
 import pandas as pd
 
-from geopool.analysis.files import require_suffix, writing
 from geopool.cli.arguments import describe, parse_words
 from geopool.errors import InputError
+from geopool.files import require_suffix, writing
 from geopool.forecasts import Pooled, read
 from geopool.forecasts.certainty import listing
 from geopool.forecasts.keys import POOLING, READING, pooling_settings, read_keys
 from geopool.forecasts.run import ADVICE, pool_forecasts
 from geopool.keys import Key, flag, text
+from geopool.tables.printing import aligned, printable
 from geopool.tables.writing import SUFFIXES, write_table
 
 FILES = (
@@ -88,11 +89,12 @@ def _write(result: Pooled, out: str | None, plot: str | None, overwrite: bool) -
 
     jobs = [] if out is None else [(out, table)]
     if plot is not None:
-        from geopool.figures import calibration, style  # noqa: PLC0415
+        from geopool.drawing import FORMATS, save  # noqa: PLC0415
+        from geopool.figures import calibration  # noqa: PLC0415
 
-        if Path(plot).suffix.lower() not in style.FORMATS:
-            raise InputError(f"plot={plot} must be false, or end in: {', '.join(style.FORMATS)}")
-        jobs.append((plot, lambda path: style.save(calibration.draw(result), path, overwrite)))
+        if Path(plot).suffix.lower() not in FORMATS:
+            raise InputError(f"plot={plot} must be false, or end in: {', '.join(FORMATS)}")
+        jobs.append((plot, lambda path: save(calibration.draw(result), path, overwrite)))
     for path, write in sorted(jobs, key=lambda job: not Path(job[0]).expanduser().exists()):
         write(path)
 
@@ -127,24 +129,18 @@ def _findings(result: Pooled, settings: dict[str, Any]) -> list[str]:
 
 def _shown(frame: pd.DataFrame, more: str) -> str:
     """The first rows of a table, with its words set to the left."""
-    columns = []
-    for name, column in frame.head(ROWS).items():
+    columns, worded = [], []
+    for place, (name, column) in enumerate(frame.head(ROWS).items()):
         if column.dtype.kind in "fi":
             digits = ".6f" if column.dtype.kind == "f" and name != "outcome" else ".0f"
-            cells = [str(name), *(f"{x:{digits}}" if x == x else "-" for x in column)]
+            columns.append([str(name), *(f"{x:{digits}}" if x == x else "-" for x in column)])
         else:
-            cells = [_printable(str(cell)) for cell in (name, *column)]
-        align = str.rjust if column.dtype.kind in "fi" else str.ljust
-        columns.append([align(cell, max(map(len, cells))) for cell in cells])
+            columns.append([str(cell) for cell in (name, *column)])
+            worded.append(place)
     rest = [f"… and {len(frame) - ROWS:,} more rows: {more}"] * (len(frame) > ROWS)
-    return "\n".join([*map("  ".join, zip(*columns, strict=True)), *rest])
-
-
-def _printable(words: str) -> str:
-    """A user's text on one line, with nothing that a terminal would obey."""
-    return "".join(letter if letter.isprintable() else " " for letter in words)
+    return "\n".join([*aligned(list(zip(*columns, strict=True)), worded), *rest])
 
 
 def _wrapped(words: str) -> str:
     width = min(shutil.get_terminal_size().columns, 100)
-    return textwrap.fill(_printable(words), width, subsequent_indent="  ", break_on_hyphens=False)
+    return textwrap.fill(printable(words), width, subsequent_indent="  ", break_on_hyphens=False)

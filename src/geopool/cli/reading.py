@@ -1,23 +1,193 @@
-"""What the commands that read one result have in common."""
+"""The commands that read one result: best, compare, plot, replay, report and export."""
+
+# Each imports its own libraries when it runs, since together they take seconds to load.
+# ruff: noqa: PLC0415
 
 import hashlib
+import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from geopool.analysis.files import OVERWRITE
 from geopool.cli.arguments import describe, parse_words
-from geopool.errors import InputError
-from geopool.keys import Key, text
+from geopool.errors import GeopoolError, InputError
+from geopool.files import OVERWRITE
+from geopool.keys import Key, Number, text
+from geopool.tables.printing import as_text, key_values
 
 OUT = Key("out", None, text, "unset is beside the result", "setting")
+TOP = Key("top", 5, Number(1, whole=True), "the cells to list for each group", "setting")
+ROWS = Key("rows", 100, Number(1, whole=True), "the most rows to print", "setting")
 
+EXAMPLE = "geopool compare RESULT epsilon=2 c=0 vs c=1"
 SLICES = "A dimension's name picks cells: c=0.5, c=[0,1] or c=0..0.5:0.1."
 
 
-def read_words(command: str, words: Sequence[str]) -> tuple[str, dict[str, Any]]:
+def usage_best(_: Sequence[str]) -> str:
+    """The command's help."""
+    from geopool.analysis import best
+
+    about = (
+        "Lists the best cells, and marks those that cannot be told from the best.\n"
+        f"Two measures, as in measure=[brier,speed], give their Pareto front.\n{SLICES}"
+    )
+    return _usage_of("best RESULT [key=value ...]", about, [*best.KEYS, TOP, ROWS])
+
+
+def run_best(words: Sequence[str]) -> None:
+    """Print a result's best cells, or its Pareto front."""
+    from geopool.analysis import best
+    from geopool.analysis.cells import opened, select
+    from geopool.analysis.listing import best_listing, front_listing
+    from geopool.analysis.measures import MEASURE, find_measure
+    from geopool.analysis.pareto import pareto_front
+    from geopool.tuning.listing import search_listing
+
+    result, keys = _read_words("best", words)
+    top, rows = (key.read(keys.pop(key.name, None)) for key in (TOP, ROWS))
+    if len(MEASURE.read(keys.get("measure")) or ()) > 1:
+        print(as_text(front_listing(pareto_front(result, **keys), rows)))
+        return
+    measure, *options = (keys.pop(key.name, None) for key in best.KEYS)
+    with opened(result) as ds:
+        cells = select(ds, keys, [key.name for key in (*best.KEYS, TOP, ROWS)])
+        if ds.attrs["geopool_kind"] == "tune" and measure is None:
+            print(as_text(search_listing(cells, rows)))
+        else:
+            contest = best.Contest(find_measure(cells, measure), *options)
+            print(as_text(best_listing(contest, top, rows)))
+
+
+def usage_compare(_: Sequence[str]) -> str:
+    """The command's help."""
+    from geopool.analysis.compare import KEYS
+
+    about = (
+        "Gives the first setting's mean less the second's, with an interval and the runs needed\n"
+        "to settle it. The second setting takes from the first whatever it does not change, and\n"
+        f"there is a row for each value of any dimension that is left open.\n\n  {EXAMPLE}"
+    )
+    return _usage_of("compare RESULT key=value ... vs key=value ...", about, [*KEYS, ROWS])
+
+
+def run_compare(words: Sequence[str]) -> None:
+    """Print the difference between two settings."""
+    from geopool.analysis.compare import KEYS, compare
+    from geopool.analysis.listing import comparison_listing
+
+    if list(words).count("vs") != 1:
+        raise InputError(f"put vs between two settings, as in: {EXAMPLE}")
+    split = words.index("vs")
+    result, first = _read_words("compare", words[:split])
+    bare, second = parse_words(words[split + 1 :])
+    for word in bare:
+        raise InputError(f"cannot read {word!r}: write keys as key=value")
+    options: dict[str, Any] = {}
+    for name in (key.name for key in (*KEYS, ROWS)):
+        if name in first and name in second:
+            raise InputError(f"{name} is given twice")
+        options[name] = first.pop(name, second.pop(name, None))
+    rows = ROWS.read(options.pop("rows"))
+    print(as_text(comparison_listing(compare(result, first, second, **options), rows)))
+
+
+def usage_plot(_: Sequence[str]) -> str:
+    """The command's help."""
+    from geopool.figures.plot import KEYS
+
+    about = (
+        "Draws lines, heat maps or panels, to suit the result's dimensions. Two measures, as in\n"
+        f"measure=[brier,speed], give their Pareto front.\n{SLICES}\n"
+        "In place of RESULT, figure1 to figure4 draw those figures of the paper."
+    )
+    return _usage_of("plot RESULT [key=value ...]", about, KEYS, "a PNG, PDF or SVG file")
+
+
+def run_plot(words: Sequence[str]) -> None:
+    """Draw a result to a file."""
+    from geopool.figures.plot import plot
+
+    result, keys = _read_words("plot", words)
+    out = _destination(result, keys, ".png")
+    plot(result, out, **keys)
+    print(f"Wrote {out}")
+
+
+def usage_replay(_: Sequence[str]) -> str:
+    """The command's help."""
+    from geopool.analysis.replay import EVERY, RUN, RUN_CODE
+
+    about = (
+        "Rebuilds one run from the result's own record, and checks it against the stored score.\n"
+        "Saves every agent's credences by round, and draws how camps form and merge.\n"
+        "Give one value of each dimension, as in: bias=0.3 c=0.5 epsilon=1 run=7"
+    )
+    return _usage_of(
+        "replay RESULT key=value ...",
+        about,
+        [RUN, EVERY, RUN_CODE],
+        "a netCDF file, with the figure beside it",
+    )
+
+
+def run_replay(words: Sequence[str]) -> None:
+    """Replay a run to a file, and draw it."""
+    from geopool.analysis.replay import replay
+    from geopool.figures.plot import plot
+
+    result, keys = _read_words("replay", words)
+    out = _destination(result, keys, ".nc", tag="-replay")
+    rebuilt = replay(result, out, **keys)
+    cell = key_values(json.loads(rebuilt.attrs["cell"])) or "the only cell"
+    print(f"Replayed {cell}", rebuilt.attrs["check"], sep="\n")
+    print(f"Wrote {out}")
+    if rebuilt.sizes:
+        figure = out.with_suffix(".png")
+        try:
+            plot(rebuilt, figure, overwrite=keys.get("overwrite", False))
+        except GeopoolError as error:
+            raise GeopoolError(f"the figure was not drawn: {error}") from None
+        print(f"Drew {figure}")
+
+
+def usage_report(_: Sequence[str]) -> str:
+    """The command's help."""
+    from geopool.figures.report import KEYS
+
+    about = f"Writes one interactive HTML page, which works offline.\n{SLICES}"
+    return _usage_of("report RESULT [key=value ...]", about, KEYS, "an HTML file")
+
+
+def run_report(words: Sequence[str]) -> None:
+    """Write a result as a page."""
+    from geopool.figures.report import report
+
+    result, keys = _read_words("report", words)
+    out = _destination(result, keys, ".html")
+    report(result, out, **keys)
+    print(f"Wrote {out}")
+
+
+def usage_export(_: Sequence[str]) -> str:
+    """The command's help."""
+    from geopool.analysis.export import KEYS
+
+    about = f"Writes a tidy table, with a row for each run.\n{SLICES}"
+    return _usage_of("export RESULT [key=value ...]", about, KEYS, "a .csv or .parquet file")
+
+
+def run_export(words: Sequence[str]) -> None:
+    """Write a result as a table."""
+    from geopool.analysis.export import export
+
+    result, keys = _read_words("export", words)
+    out = _destination(result, keys, ".csv")
+    print(f"Wrote {out}, with the columns {', '.join(export(result, out, **keys))}")
+
+
+def _read_words(command: str, words: Sequence[str]) -> tuple[str, dict[str, Any]]:
     """The result that a command line names, and its keys."""
     bare, keys = parse_words(words)
     if not bare:
@@ -29,7 +199,7 @@ def read_words(command: str, words: Sequence[str]) -> tuple[str, dict[str, Any]]
     return bare[0], keys
 
 
-def destination(result: str, keys: dict[str, Any], suffix: str, tag: str = "") -> Path:
+def _destination(result: str, keys: dict[str, Any], suffix: str, tag: str = "") -> Path:
     """Take `out` from the keys. Unset, it is named for the result and the keys that are given.
 
     So a second view of a result does not meet the file of the first.
@@ -47,7 +217,7 @@ def destination(result: str, keys: dict[str, Any], suffix: str, tag: str = "") -
     return folder / f"{path.stem}{tag}{words}{suffix}"
 
 
-def usage_of(synopsis: str, about: str, keys: Iterable[Key], writes: str = "") -> str:
+def _usage_of(synopsis: str, about: str, keys: Iterable[Key], writes: str = "") -> str:
     """A command's help. `writes` says what kind of file it makes, if it makes one."""
     if writes:
         keys = [*keys, replace(OUT, help=f"{writes}; {OUT.help}"), OVERWRITE]

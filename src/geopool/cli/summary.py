@@ -2,8 +2,9 @@
 
 from geopool.analysis.best import Contest
 from geopool.analysis.cells import Result, opened
-from geopool.analysis.listing import as_text, best_listing, value_listing
+from geopool.analysis.listing import best_listing, value_listing
 from geopool.analysis.measures import find_measures, measure_names
+from geopool.tables.printing import as_text
 from geopool.tuning.listing import search_listing
 
 ROWS = 12

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.figure import Figure
 
+from geopool.drawing import COLOURS, MARKERS, WIDTH, literal, style
 from geopool.errors import InputError
-from geopool.figures.style import COLOURS, MARKERS, WIDTH, literal, style
 
 if TYPE_CHECKING:
     from geopool.forecasts import Pooled

@@ -7,19 +7,19 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from geopool.analysis.cells import setting
-from geopool.analysis.measures import Measure
-from geopool.figures.layout import Layout, add_key, label_edges, panel_grid
+from geopool.analysis.measures import Estimates
+from geopool.drawing import literal, plain_log_ticks
+from geopool.figures.layout import Arrangement, add_key, label_edges, panel_grid
 from geopool.figures.lines import error_bars, error_note, series
-from geopool.figures.style import literal, plain_log_ticks
 
 MOST_NAMED = 8
 """A front with more points than this is drawn without their settings."""
 
 
-def draw(cells: xr.Dataset, layout: Layout, level: float) -> Figure:
+def draw(cells: xr.Dataset, layout: Arrangement, level: float) -> Figure:
     """A scatter plot of a `pareto_front` for each panel. The first measure is the vertical one."""
     figure, grid = panel_grid(layout, sharex=layout.shared, sharey=layout.shared)
-    up, along = (Measure(cells, name) for name in cells.attrs["measures"].split())
+    up, along = (Estimates(cells, name) for name in cells.attrs["measures"].split())
     points = xr.Dataset({"front": cells["front"]})
     for name, measure in (("x", along), ("y", up)):
         sem = measure.mean if measure.sem is None else measure.sem
@@ -50,7 +50,7 @@ def draw(cells: xr.Dataset, layout: Layout, level: float) -> Figure:
     return figure
 
 
-def _join_and_name(axes: Axes, panel: xr.Dataset, layout: Layout) -> None:
+def _join_and_name(axes: Axes, panel: xr.Dataset, layout: Arrangement) -> None:
     """Draw the line of a front, and write its points' settings clear of each other."""
     on = panel["front"]
     front = np.column_stack([panel[name].values[on.values] for name in "xy"])

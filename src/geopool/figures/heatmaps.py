@@ -20,11 +20,11 @@ from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 
-from geopool.analysis.cells import label
-from geopool.analysis.measures import Measure
+from geopool.analysis.measures import Estimates
+from geopool.drawing import is_numeric, literal, plain_log_ticks
 from geopool.errors import InputError
-from geopool.figures.layout import SLANTED, Layout, is_numeric, label_edges
-from geopool.figures.style import literal, plain_log_ticks
+from geopool.figures.layout import SLANTED, Arrangement, label_edges
+from geopool.tables.printing import label
 
 LINE = 0.16
 """The height of a line of text, in inches."""
@@ -39,7 +39,7 @@ _STAR = {"marker": "*", "markersize": 9.0, "markeredgewidth": 0.5}
 _DOT = {"marker": "o", "markersize": 3.2, "markeredgewidth": 0.4}
 
 
-def draw(cells: xr.Dataset, measure: Measure, layout: Layout, colours: str) -> Figure:
+def draw(cells: xr.Dataset, measure: Estimates, layout: Arrangement, colours: str) -> Figure:
     """A heat map for each panel. `cells` holds `value`, and may mark `best` and `tied`."""
     assert layout.x is not None and layout.y is not None
     x, y = cells[layout.x], cells[layout.y]
@@ -94,7 +94,7 @@ def draw(cells: xr.Dataset, measure: Measure, layout: Layout, colours: str) -> F
     return figure
 
 
-def _norm(values: np.ndarray, layout: Layout) -> Normalize:
+def _norm(values: np.ndarray, layout: Arrangement) -> Normalize:
     finite = values[np.isfinite(values)]
     low, high = (finite.min(), finite.max()) if finite.size else (1, 1)
     if high - low <= 1e-5 * abs(high):  # Colours should not magnify rounding.
@@ -162,7 +162,7 @@ def _ticks(axis: Axis, labels: xr.DataArray, room: float, shown: bool) -> None:
     axis.set_ticks(places, [literal(name) for name in _names(labels, places)])
 
 
-def _colour_bar(axes: Axes, scale: ScalarMappable, measure: Measure, named: bool) -> None:
+def _colour_bar(axes: Axes, scale: ScalarMappable, measure: Estimates, named: bool) -> None:
     bar = axes.figure.colorbar(scale, cax=axes, label=literal(measure.name) if named else "")
     bar.outline.set_visible(False)
     axes.tick_params(labelsize=7)

@@ -13,9 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from geopool.analysis.cells import listing, setting
-from geopool.analysis.measures import Measure, refuse_large
+from geopool.analysis.measures import Estimates, refuse_large
+from geopool.drawing import is_numeric, literal
 from geopool.errors import InputError, unknown
-from geopool.figures.style import literal
 
 MAX_CELLS = 20_000_000
 MAX_PANELS = 48
@@ -32,7 +32,7 @@ SLANTED: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anch
 
 
 @dataclass(frozen=True)
-class Layout:
+class Arrangement:
     """The role of each dimension, and the user's choices of looks."""
 
     x: Hashable | None
@@ -78,7 +78,7 @@ class Layout:
         return literal(textwrap.fill(words, int(12.5 * self.width)))
 
 
-def arrange(measure: Measure, options: Mapping[str, Any], axes: bool = True) -> Layout:
+def arrange(measure: Estimates, options: Mapping[str, Any], axes: bool = True) -> Arrangement:
     """A layout that follows the options that are set. A scatter plot has no dimension as `axes`."""
     data = measure.mean
     refuse_large(measure, MAX_CELLS, "a figure")
@@ -124,7 +124,7 @@ def arrange(measure: Measure, options: Mapping[str, Any], axes: bool = True) -> 
             f"that is {count:,} panels, but the limit is {MAX_PANELS}: pick from {choices}"
         )
     shared = options["shared"]
-    return Layout(
+    return Arrangement(
         *(x, y, hue, panels),
         columns=min(options["columns"] or _columns(list(panels.values()), bool(y)), count),
         shared=not set(panels) & set(groups) if shared is None else shared,
@@ -134,19 +134,14 @@ def arrange(measure: Measure, options: Mapping[str, Any], axes: bool = True) -> 
     )
 
 
-def is_numeric(labels: xr.DataArray) -> bool:
-    """Whether a coordinate holds numbers."""
-    return labels.dtype.kind in "fiu"
-
-
-def in_order(cells: xr.Dataset, layout: Layout) -> xr.Dataset:
+def in_order(cells: xr.Dataset, layout: Arrangement) -> xr.Dataset:
     """The cells with their numeric axes rising."""
     dims = [dim for dim in (layout.x, layout.y, layout.hue) if dim and is_numeric(cells[dim])]
     jumbled = [dim for dim in dims if (np.diff(cells[dim].values) < 0).any()]
     return cells.sortby(jumbled) if jumbled else cells
 
 
-def panel_grid(layout: Layout, **sharing: Any) -> tuple[Figure, list[Axes]]:
+def panel_grid(layout: Arrangement, **sharing: Any) -> tuple[Figure, list[Axes]]:
     """A figure whose panels make room for their own labels."""
     height = min(0.7 * layout.width / layout.columns, 3.2) * layout.rows + 0.9
     figure = Figure(figsize=(layout.width, height), layout="constrained")
@@ -160,7 +155,7 @@ def panel_grid(layout: Layout, **sharing: Any) -> tuple[Figure, list[Axes]]:
     return figure, list(grid[: layout.count])
 
 
-def label_edges(panels: list[Axes], layout: Layout, x: object, y: object) -> None:
+def label_edges(panels: list[Axes], layout: Arrangement, x: object, y: object) -> None:
     """Name the axes along the bottom and the left of a grid."""
     for axes in panels[-layout.columns :]:
         axes.set_xlabel(literal(x))
@@ -168,7 +163,7 @@ def label_edges(panels: list[Axes], layout: Layout, x: object, y: object) -> Non
         axes.set_ylabel(literal(y))
 
 
-def add_key(figure: Figure, layout: Layout, entries: Mapping[str, Artist], note: str) -> None:
+def add_key(figure: Figure, layout: Arrangement, entries: Mapping[str, Artist], note: str) -> None:
     """A legend at the right of the panels, and a note below them."""
     if entries:
         names, title = map(literal, entries), literal(layout.hue or "")

@@ -11,16 +11,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from geopool.analysis import intervals
-from geopool.analysis.cells import label
-from geopool.analysis.measures import Measure
-from geopool.figures.layout import SLANTED, Layout, add_key, is_numeric, label_edges, panel_grid
-from geopool.figures.style import COLOURS, MARKERS, literal, plain_log_ticks
+from geopool.analysis.measures import Estimates
+from geopool.drawing import COLOURS, MARKERS, is_numeric, literal, plain_log_ticks
+from geopool.figures.layout import SLANTED, Arrangement, add_key, label_edges, panel_grid
+from geopool.tables.printing import label
 
 MOST_MARKED = 30
 """A line with more points than this is drawn without markers."""
 
 
-def draw(cells: xr.Dataset, measure: Measure, layout: Layout, level: float) -> Figure:
+def draw(cells: xr.Dataset, measure: Estimates, layout: Arrangement, level: float) -> Figure:
     """Lines for each panel. `cells` holds `value`, and may hold `sem`, `best` and `tied`."""
     figure, grid = panel_grid(layout, sharex=True, sharey=layout.shared)
     x = cells[layout.x] if layout.x else xr.DataArray([""])
@@ -48,7 +48,9 @@ def draw(cells: xr.Dataset, measure: Measure, layout: Layout, level: float) -> F
     return figure
 
 
-def series(panel: xr.Dataset, layout: Layout) -> Iterator[tuple[str, xr.Dataset, dict[str, Any]]]:
+def series(
+    panel: xr.Dataset, layout: Arrangement
+) -> Iterator[tuple[str, xr.Dataset, dict[str, Any]]]:
     """The name, cells and look of each value of the hue."""
     if layout.hue is None:
         yield "", panel, {"color": COLOURS[0], "marker": MARKERS[0]}
@@ -61,7 +63,7 @@ def series(panel: xr.Dataset, layout: Layout) -> Iterator[tuple[str, xr.Dataset,
         yield label(name), panel.isel({layout.hue: n}), look
 
 
-def error_bars(sem: xr.DataArray, measure: Measure, level: float) -> xr.DataArray:
+def error_bars(sem: xr.DataArray, measure: Estimates, level: float) -> xr.DataArray:
     """Half the width of each mean's own interval."""
     if not measure.has_errors:
         return xr.zeros_like(sem)
@@ -69,7 +71,7 @@ def error_bars(sem: xr.DataArray, measure: Measure, level: float) -> xr.DataArra
     return sem.copy(data=intervals.margin(spread, (1 - level) / 2))
 
 
-def error_note(what: str, measure: Measure, level: float) -> str:
+def error_note(what: str, measure: Estimates, level: float) -> str:
     """What the error bands or bars show."""
     if not measure.has_errors:
         return ""
@@ -99,7 +101,7 @@ def _trace(axes: Axes, x: np.ndarray, line: xr.Dataset, look: dict, ordered: boo
     return drawn
 
 
-def _scale_x(axes: Axes, x: xr.DataArray, layout: Layout) -> None:
+def _scale_x(axes: Axes, x: xr.DataArray, layout: Arrangement) -> None:
     """Names for ticks, or a logarithmic scale for values that rise by factors."""
     values = x.values
     if not is_numeric(x):

@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from geopool import pooling
+from geopool.drawing import COLOURS, WIDTH, style
 from geopool.errors import InputError
-from geopool.figures.style import COLOURS, WIDTH, style
 from geopool.keys import Key, Number, list_of
 from geopool.pooling import Beta
 

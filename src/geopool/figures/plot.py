@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import xarray as xr
@@ -11,23 +12,24 @@ from matplotlib.figure import Figure
 
 from geopool.analysis.best import Contest
 from geopool.analysis.cells import Result, opened, select
-from geopool.analysis.files import OVERWRITE, require_suffix
 from geopool.analysis.intervals import LEVEL
 from geopool.analysis.measures import (
     BETTER,
     BY,
     MEASURE,
-    Measure,
+    Estimates,
     find_measures,
     measure_names,
     read_better,
 )
 from geopool.analysis.pareto import front_of
+from geopool.drawing import FORMATS, WIDTH, save, style
 from geopool.errors import InputError, unknown
 from geopool.figures import fronts, heatmaps, lines
-from geopool.figures.layout import Layout, arrange, in_order
-from geopool.figures.style import FORMATS, WIDTH, save, style
+from geopool.figures.layout import Arrangement, arrange, in_order
+from geopool.files import OVERWRITE, require_suffix
 from geopool.keys import Key, Number, flag, one_of, text
+from geopool.models import BUILT_IN
 
 PAPER_FIGURES = ("figure1", "figure2", "figure3", "figure4")
 """These are computed as they are drawn, and need no result."""
@@ -50,15 +52,6 @@ KEYS = (
     Key("width", WIDTH, Number(2.5, 30), "in inches", "setting"),
     Key("title", None, text, "a line above the panels", "setting"),
 )
-
-VIEWS: dict[str, dict[str, Any]] = {
-    "rules": {"x": "pool", "y": "update", "shared": True},
-    "scaling": {"x": "scale", "hue": "epsilon", "shared": True},
-    "double_counting": {"x": "alpha", "hue": "pool_every", "log": True},
-    "speed": {"measure": ["brier", "speed"], "hue": "update", "log": True},
-    "networks": {"x": "epsilon", "hue": "network", "by": ["update"], "shared": True},
-}
-"""How the shipped experiments are drawn, where that differs from the default."""
 
 
 def plot(
@@ -119,14 +112,17 @@ def _result_figure(ds: xr.Dataset, keys: Mapping[str, Any]) -> Figure:
 
 
 def _own_figure(ds: xr.Dataset) -> Figure | None:
-    """The figure that a kind of result or a model has for itself, if it has one that suits."""
-    kind, model = ds.attrs.get("geopool_kind"), ds.attrs.get("model")
-    if kind == "tune":
+    """The figure that a search or a model has for itself, if it has one that suits."""
+    if ds.attrs["geopool_kind"] == "tune":
         return import_module("geopool.figures.tuning").draw(ds)
-    if model == "community":
-        return import_module("geopool.figures.camps").draw(ds) if kind == "replay" else None
-    draw = import_module("geopool.figures.primer").FIGURES.get(model)
-    return draw(ds) if draw and kind == "sweep" else None
+    own = _figure_module(ds)
+    return own.draw(ds) if own and "unfinished" not in ds.attrs else None
+
+
+def _figure_module(ds: xr.Dataset) -> ModuleType | None:
+    """A built-in model's figures. A result may be a stranger's, so no other name is imported."""
+    model = ds.attrs.get("model")
+    return import_module(f"geopool.models.{model}.figure") if model in BUILT_IN else None
 
 
 def _adjusted(figure: Figure, options: Mapping[str, Any], given: Mapping[str, Any]) -> Figure:
@@ -139,13 +135,13 @@ def _adjusted(figure: Figure, options: Mapping[str, Any], given: Mapping[str, An
 
 def _experiment_view(ds: xr.Dataset) -> dict[str, Any]:
     """A shipped experiment's view, unless the user has changed the sweep too much for it."""
-    view = VIEWS.get(ds.attrs.get("experiment", ""), {})
+    view = getattr(_figure_module(ds), "VIEWS", {}).get(ds.attrs.get("experiment", ""), {})
     dims = [*(view[role] for role in ("x", "y", "hue") if role in view), *view.get("by", ())]
     suits = all(1 < ds.sizes.get(dim, 0) <= (8 if dim == view.get("hue") else 1e9) for dim in dims)
     return view if suits and {*view.get("measure", ())} <= {*measure_names(ds)} else {}
 
 
-def _cells(measure: Measure, layout: Layout, options: Mapping[str, Any]) -> xr.Dataset:
+def _cells(measure: Estimates, layout: Arrangement, options: Mapping[str, Any]) -> xr.Dataset:
     """What is drawn: `value`, with `sem` and the marks of the best cells where there are any."""
     cells = xr.Dataset({"value": measure.mean})
     if measure.sem is not None and not layout.y:

@@ -13,13 +13,14 @@ import xarray as xr
 from plotly.offline import get_plotlyjs
 
 from geopool.analysis.best import Contest
-from geopool.analysis.cells import Result, label, listing, opened, select
+from geopool.analysis.cells import Result, listing, opened, select
 from geopool.analysis.command import command_for
-from geopool.analysis.files import OVERWRITE, require_suffix, writing
 from geopool.analysis.intervals import LEVEL
 from geopool.analysis.listing import best_listing
-from geopool.analysis.measures import BY, Measure, find_measures, measure_names, refuse_large
+from geopool.analysis.measures import BY, Estimates, find_measures, measure_names, refuse_large
+from geopool.files import OVERWRITE, require_suffix, writing
 from geopool.keys import Key, list_of, text
+from geopool.tables.printing import label
 
 MAX_CELLS = 2_000_000
 """The most cells that a page holds, over all its measures."""
@@ -67,7 +68,7 @@ def report(
         path.write_text(page, "utf-8", "xmlcharrefreplace")
 
 
-def _fitting(measures: list[Measure]) -> tuple[list[Measure], list[str]]:
+def _fitting(measures: list[Estimates]) -> tuple[list[Estimates], list[str]]:
     """The measures that the page has room for, and the names of the rest."""
     refuse_large(measures[0], MAX_CELLS, "a report")
     kept, left, room = [], [], MAX_CELLS
@@ -86,7 +87,7 @@ def _labels(labels: xr.DataArray) -> dict[str, Any]:
     return {"values": values.tolist() if numeric else [*map(str, values)], "numeric": numeric}
 
 
-def _contents(measure: Measure, by: Any, level: Any) -> dict[str, Any]:
+def _contents(measure: Estimates, by: Any, level: Any) -> dict[str, Any]:
     dims = measure.mean.dims
     contents: dict[str, Any] = {
         "name": measure.name,

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from geopool.analysis.cells import label
-from geopool.figures.style import COLOURS, MARKERS, WIDTH, literal, style
+from geopool.drawing import COLOURS, MARKERS, WIDTH, literal, style
+from geopool.tables.printing import label
 
 
 class _Line(NamedTuple):

@@ -3,8 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from geopool.analysis.cells import label
-from geopool.analysis.listing import Listing, estimate
+from geopool.tables.printing import Listing, estimate, label
 
 ROWS = 50
 

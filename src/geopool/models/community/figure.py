@@ -1,6 +1,8 @@
-"""How a community's camps form and merge, in one replayed run."""
+"""How the camps of a replayed run form and merge, and how the shipped experiments are drawn."""
 
+import json
 import math
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -8,18 +10,26 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from geopool.analysis.cells import label, replayed
-from geopool.figures.layout import is_numeric
-from geopool.figures.style import COLOURS, WIDTH, literal, plain_log_ticks
+from geopool.drawing import COLOURS, WIDTH, is_numeric, literal, plain_log_ticks
+from geopool.tables.printing import key_values, label
 
 MOST_ROUNDS = 600
 MOST_AGENTS = 1000
 """A larger run is drawn from this many rounds, most of them early, and evenly spaced agents."""
 
+VIEWS: dict[str, dict[str, Any]] = {
+    "rules": {"x": "pool", "y": "update", "shared": True},
+    "scaling": {"x": "scale", "hue": "epsilon", "shared": True},
+    "double_counting": {"x": "alpha", "hue": "pool_every", "log": True},
+    "speed": {"measure": ["brier", "speed"], "hue": "update", "log": True},
+    "networks": {"x": "epsilon", "hue": "network", "by": ["update"], "shared": True},
+}
+"""How the shipped experiments are drawn, where that differs from the default."""
+
 
 def draw(ds: xr.Dataset) -> Figure | None:
     """The camps' paths, each agent's opinion, and the number of camps, by round."""
-    if not {"round", "agent", "hypothesis"} <= set(ds.dims):
+    if ds.attrs["geopool_kind"] != "replay" or not {"round", "agent", "hypothesis"} <= set(ds.dims):
         return None
     rounds = np.arange(ds.sizes["round"])
     if len(rounds) > MOST_ROUNDS:
@@ -50,7 +60,8 @@ def draw(ds: xr.Dataset) -> Figure | None:
     count.locator_params("y", integer=True, nbins=4)
     plain_log_ticks(count.xaxis)
     unchecked = ", unchecked" * ds.attrs["check"].startswith("Not")
-    paths.set_title(literal(f"{replayed(ds)}: brier {float(ds['brier']):.4g}{unchecked}"))
+    cell = key_values(json.loads(ds.attrs["cell"]))
+    paths.set_title(literal(f"{cell}: brier {float(ds['brier']):.4g}{unchecked}"))
     return figure
 
 

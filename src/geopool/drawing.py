@@ -1,0 +1,178 @@
+"""The look of every figure, how it becomes a file, and the parts that models' figures share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import matplotlib as mpl
+import numpy as np
+from cycler import cycler
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
+
+from geopool.files import require_suffix, writing
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+"""Okabe and Ito's palette for colour-blind readers, with grey for its faint yellow."""
+
+MARKERS = ("o", "s", "^", "D", "v", "P", "X", "<")
+"""These tell the same lines apart in black and white."""
+
+WIDTH = 7.0
+"""The width of a journal's page, in inches."""
+
+FORMATS: dict[str, dict[str, Any]] = {
+    ".png": {},
+    ".pdf": {"metadata": {"CreationDate": None}},
+    ".svg": {"metadata": {"Date": None}},
+}
+"""With no date in it, the same figure is the same file."""
+
+_DASHES = ("-", "--", "-.", ":")
+
+_SETTINGS: dict[Any, Any] = {
+    "axes.labelsize": 9,
+    "axes.linewidth": 0.6,
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 9,
+    "figure.figsize": (WIDTH, 4),
+    "figure.labelsize": 9,
+    "figure.titlesize": 10,
+    "font.size": 8,
+    "image.cmap": "viridis",
+    "legend.frameon": False,
+    "lines.linewidth": 1.3,
+    "lines.markersize": 3.5,
+    "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
+    "savefig.dpi": 200,
+    "svg.hashsalt": "geopool",
+    "text.usetex": False,
+    "xtick.major.size": 2.5,
+    "xtick.major.width": 0.6,
+    "ytick.major.size": 2.5,
+    "ytick.major.width": 0.6,
+}
+
+
+def style() -> AbstractContextManager[None]:
+    """Matplotlib's settings while a figure is built. They are put back afterwards."""
+    return mpl.rc_context(_SETTINGS)
+
+
+def literal(words: object) -> str:
+    """A user's text as a label, in which dollar signs do not start mathematics."""
+    return str(words).replace("$", r"\$")
+
+
+def plain_log_ticks(axis: Axis) -> None:
+    """Label a logarithmic axis with plain numbers, which also spares parsing any mathematics."""
+    low, high = sorted(axis.get_view_interval())
+    within = (1,) if high > 300 * low else (1, 3) if high > 30 * low else (1, 2, 5)
+    axis.set_major_locator(LogLocator(subs=within, numticks=7))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_locator(NullLocator())
+
+
+def save(figure: Figure, path: str | Path, overwrite: bool = False) -> None:
+    """Write a PNG, PDF or SVG file. A different file is replaced only with `overwrite`."""
+    options = FORMATS[require_suffix(path, FORMATS)]
+    with style(), writing(path, overwrite) as beside:
+        figure.savefig(beside, **options)
+
+
+def is_numeric(labels: xr.DataArray) -> bool:
+    """Whether a coordinate holds numbers."""
+    return labels.dtype.kind in "fiu"
+
+
+def means(ds: xr.Dataset, name: str) -> xr.DataArray:
+    """An output's means. Those that are stored may be stale, so any runs are used instead."""
+    if name not in ds:
+        return ds[f"{name}_mean"]
+    return ds[name].astype(float).mean("run") if "run" in ds[name].dims else ds[name]
+
+
+def varying(ds: xr.Dataset, *names: str) -> set[Hashable] | None:
+    """The first output's axes that have several values, or None if any output is missing."""
+    if not all(name in ds or f"{name}_mean" in ds for name in names):
+        return None
+    return {dim for dim, size in _sizes(ds, names[0]).items() if size > 1}
+
+
+def is_whole(ds: xr.Dataset, dim: str, first: int) -> bool:
+    """Whether an axis still counts up from its first value, with no part picked out of it."""
+    return dim in ds.dims and np.array_equal(ds[dim], first + np.arange(ds.sizes[dim]))
+
+
+def few_lines(ds: xr.Dataset, name: str, x: str) -> bool:
+    """Whether an output's lines along `x` can each have a colour."""
+    return math.prod(_sizes(ds, name).values()) <= len(COLOURS) * ds.sizes[x]
+
+
+def slices(ds: xr.Dataset, name: str, x: str) -> Iterator[tuple[str, xr.Dataset]]:
+    """Each combination of an output's axes other than `x`, with its label."""
+    others = {dim: size for dim, size in _sizes(ds, name).items() if dim != x}
+    for index in np.ndindex(*others.values()):
+        part = ds.isel(dict(zip(others, index, strict=True)))
+        words = {dim: part[dim].item() for dim in others}
+        labels = (v if isinstance(v, str) else f"{dim} = {v:g}" for dim, v in words.items())
+        yield literal(", ".join(labels)), part
+
+
+def draw_lines(panel: Axes, ds: xr.Dataset, name: str, x: str) -> None:
+    """An output along `x`, with bands of two standard errors: a line for each of its slices."""
+    for at, (label, part) in enumerate(slices(ds, name, x)):
+        y = means(part, name).sortby(x)
+        panel.plot(y[x], y, _DASHES[at % len(_DASHES)], color=COLOURS[at], label=f" {label}")
+        if (sem := _errors(part, name)) is not None:
+            sem = sem.sortby(x)
+            panel.fill_between(y[x], y - 2 * sem, y + 2 * sem, color=COLOURS[at], alpha=0.2, lw=0)
+
+
+def curves(ds: xr.Dataset, x: str, label: str, titles: dict[str, str]) -> Figure:
+    """A panel of lines along `x` for each output that has a title."""
+    figure, panels = row_of_panels(len(titles), 2.8)
+    for panel, (name, title) in zip(panels, titles.items(), strict=True):
+        draw_lines(panel, ds, name, x)
+        panel.set(xlabel=label, title=title, xlim=(ds[x].min(), ds[x].max()))
+        panel.set_ylim(bottom=0)
+    legend_below(figure, panels[0])
+    return figure
+
+
+def row_of_panels(count: int, height: float) -> tuple[Figure, Sequence[Axes]]:
+    """A figure of panels side by side. `height` is in inches."""
+    figure = Figure((WIDTH if count > 1 else WIDTH * 0.6, height), layout="constrained")
+    return figure, list(figure.subplots(1, count, squeeze=False)[0])
+
+
+def legend_below(figure: Figure, panel: Axes) -> None:
+    """Name a panel's lines below the figure, if there are several."""
+    handles, labels = panel.get_legend_handles_labels()
+    if len(labels) > 1:
+        across = max(int(16 * figure.get_figwidth() / (max(map(len, labels)) + 5)), 1)
+        columns = math.ceil(len(labels) / math.ceil(len(labels) / across))
+        figure.legend(handles, labels, loc="outside lower center", ncols=columns)
+
+
+def _sizes(ds: xr.Dataset, name: str) -> dict[Hashable, int]:
+    values = ds[name if name in ds else f"{name}_mean"]
+    return {dim: size for dim, size in values.sizes.items() if dim != "run"}
+
+
+def _errors(ds: xr.Dataset, name: str) -> xr.DataArray | None:
+    if name not in ds or "run" not in ds[name].dims:
+        return ds.get(f"{name}_sem")
+    count = ds[name].count("run")
+    return ds[name].astype(float).std("run") / (count - 1).where(count > 1) ** 0.5
