@@ -1,6 +1,7 @@
 """Submission with no Slurm: resources, the job script, and reading how a job ended."""
 
 import os
+import re
 import shlex
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 import xarray as xr
 from sweep_models import WORDS
 
+from geopool.cache import use_compilation_cache
 from geopool.cli.main import main
 from geopool.cluster.resources import split_resources
 from geopool.cluster.searches import search_work
@@ -16,9 +18,9 @@ from geopool.sweeps.grid import Shard
 from geopool.tuning.run import resolve_search, tune
 
 STUBS = {
-    "sbatch": 'cat "$1" >> scripts; echo "Submitted batch job $(grep -c ^srun scripts)"',
+    "sbatch": 'env > env; cat "$1" >> scripts; echo "Submitted batch job $(grep -c ^srun scripts)"',
     "srun": "",
-    "squeue": "cat queue",
+    "squeue": 'echo "$@" > asked; cat queue',
     "scancel": 'echo "$@" >> cancelled',
 }
 
@@ -55,7 +57,7 @@ def test_times(time, minutes):
 def test_a_users_file_and_keys_reach_the_job_script(geopool):
     Path("site.yaml").write_bytes(
         b"\xef\xbb\xbfpartition: a100s\r\naccount: 0123\r\ngpus: 2\r\ntime: 1:30:00\r\n"
-        b"setup:\r\n  - module load cuda\r\noptions: [mail-type=END, exclusive]\r\n"
+        b"setup:\r\n  - umask 002\r\noptions: [mail-type=END, exclusive]\r\n"
     )
     words = ["cluster=site.yaml", "cluster.gpu_type=a100", "cluster.tasks=3", "cluster.memory=1.5G"]
     code, said = geopool("submit", *WORDS, *words, "out=a.nc")
@@ -66,7 +68,7 @@ def test_a_users_file_and_keys_reach_the_job_script(geopool):
     assert array.items() >= (shared | {"--array": "0-2%3", "--gres": "gpu:a100:2"}).items()
     assert merge.items() >= (shared | {"--dependency": "afterany:1"}).items()
     assert "--gres" not in merge
-    assert Path("scripts").read_text().count("\nmodule load cuda\n") == 2
+    assert Path("scripts").read_text().count("\numask 002\n") == 2
 
 
 @pytest.mark.parametrize(
@@ -80,6 +82,9 @@ def test_a_users_file_and_keys_reach_the_job_script(geopool):
         ("cluster.tasks=1001", "at most 1,000"),
         ("cluster.name=a\ntouch b", "must be one line"),
         ("cluster.options=['array=1-9']", "cannot set array"),
+        ("cluster.options=mem=1G", "write cluster.memory="),
+        ("cluster.options=clusters=east,west", "must be on its tasks' cluster"),
+        ("cluster.max_running=0", "cluster.max_running must be"),
         ("cluster.gpu_type=a100", "needs cluster.gpus"),
         ("device=gpu", "needs cluster.gpus=1"),
         ("shard=1/2", "submit makes its own shards"),
@@ -92,6 +97,69 @@ def test_bad_input_submits_nothing(geopool, word, message):
     assert message in said
     assert said.count("\n") == 1
     assert sorted(path.name for path in Path().iterdir()) == ["bin", "queue"]
+
+
+def environment():
+    """The names of the variables that sbatch was last given."""
+    return {line.partition("=")[0] for line in Path("env").read_text().splitlines()}
+
+
+def test_a_variable_applies_only_where_its_key_is_unset(geopool, monkeypatch):
+    beaten = ["ACCOUNT", "TIMELIMIT", "MEM_PER_CPU", "GPUS", "NO_REQUEUE", "SIGNAL", "RESERVATION"]
+    for name in [*beaten, "PARTITION", "QOS", "JOB_NAME"]:
+        monkeypatch.setenv(f"SBATCH_{name}", "site")
+    monkeypatch.setenv("SBATCH_GRES", "gpu:8,scratch:5")
+    before = dict(os.environ)
+    words = ["cluster=gpu", "cluster.account=mine", "cluster.options=reservation=mine"]
+    assert geopool("submit", *WORDS, "out=a.nc", *words)[0] == 0
+    assert {x for x in environment() if "SBATCH_" in x} == {"SBATCH_PARTITION", "SBATCH_QOS"}
+    asked = [(script["--job-name"], script["--gres"]) for script in options()]
+    assert asked == [("site", "gpu:1,scratch:5"), ("site-merge", "scratch:5")]
+    assert before.items() <= os.environ.items()
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_jobs_inherit_only_a_cache_that_the_user_chose(geopool, monkeypatch, own):
+    for name in ("DIR", "MAX_SIZE"):  # So that each is restored.
+        monkeypatch.setenv(f"JAX_COMPILATION_CACHE_{name}", "1000000")
+    monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "1")
+    if not own:
+        monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
+    use_compilation_cache()
+    assert "JAX_COMPILATION_CACHE_DIR" in os.environ
+    geopool("submit", *WORDS, "out=a.nc")
+    assert ("JAX_COMPILATION_CACHE_DIR" in environment()) == own
+
+
+def test_the_examples_in_the_help_work_as_typed(geopool):
+    examples = re.findall(r"(cluster\.\w+)=.* such as (.*)", geopool("submit", "--help")[1])
+    words = shlex.split(" ".join(f"{key}={example}" for key, example in examples))
+    code, said = geopool("submit", *WORDS, "out=a.nc", "cluster=gpu", *words)
+    assert code == 0, said
+    assert options()[0]["--mail-type"] == "END"
+
+
+def test_max_running_holds_across_submissions(geopool):
+    words = ["submit", *WORDS, "out=a.nc", "cluster.tasks=4", "cluster.max_running=2"]
+    geopool(*words)
+    mark = Jobs.of(Path("a.nc")).mark
+    Path("queue").write_text(f"{mark}|1_2|RUNNING|None\n{mark}|1_3|RUNNING|None\n")
+    geopool(*words)
+    first, _, second, _ = options()
+    assert first["--array"] == "0-3%2"
+    assert second["--dependency"] == "afterany:1"
+
+
+def test_jobs_on_another_cluster_are_followed_there(geopool, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("SBATCH_CLUSTERS", "east")
+        geopool("submit", *WORDS, "out=a.nc")
+    assert [script["--clusters"] for script in options()] == ["east", "east"]
+    Path("queue").write_text(f"CLUSTER: east\n{Jobs.of(Path('a.nc')).mark}|1_0|RUNNING|None\n")
+    assert "has jobs on east" in geopool("submit", *WORDS, "out=a.nc")[1]
+    assert "Cancelled 1 job" in geopool("cancel", "a.nc")[1]
+    assert "--clusters=east" in Path("asked").read_text()
+    assert Path("cancelled").read_text() == "--quiet --clusters=east 1_0\n"
 
 
 def test_a_machine_without_slurm(geopool, monkeypatch):

@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -41,7 +42,7 @@ def command(tmp_path, monkeypatch, capsys):
         return "".join(capsys.readouterr())
 
     yield run
-    if jobs := slurm("squeue", "-h", "-o", "%A").split():
+    if jobs := slurm("squeue", "-ah", "-o", "%A").split():
         slurm("scancel", *jobs)
     until(idle)
     assert not list(tmp_path.rglob("pwned"))
@@ -56,7 +57,7 @@ def until(condition):
 
 
 def idle():
-    return not slurm("squeue", "-h")
+    return not slurm("squeue", "-ah")
 
 
 def expected():
@@ -112,10 +113,13 @@ def test_an_array_with_a_killed_task_a_requeue_and_the_merge(command):
     assert "already finished" in command(*words)
 
 
-def test_pre_emption_and_cancelling(command):
+def test_pre_emption_and_cancelling_in_a_hidden_partition(command, monkeypatch):
+    monkeypatch.setenv("SBATCH_PARTITION", "hidden")
     out = Path("100%just", "%a.nc")
     words = ["submit", *WORDS, "runs=10", f"out={out}", *SMALL, "cluster.tasks=2"]
     command(*words)
+    assert not slurm("squeue", "-h")
+    assert "Already in the queue: shards 1, 2 of 2" in command(*words)
     until(lambda: processes(out, "1/2") and processes(out, "2/2"))
     slurm("sbatch", "-p", "urgent", "-c", "8", "--mem=100", "-o", os.devnull, "--wrap", "true")
     until(lambda: attempts(out, 1) == attempts(out, 2) == 2)
@@ -130,6 +134,31 @@ def test_pre_emption_and_cancelling(command):
     command(*words)
     until(idle)
     assert_same_bits(out, expected())
+
+
+def test_submitting_from_inside_a_job(command, monkeypatch):
+    """The new tasks get other cores than this job's, and no variable beats a key."""
+    for name, value in {"PARTITION": "nowhere", "ARRAY_INX": "7", "OUTPUT": os.devnull}.items():
+        monkeypatch.setenv(f"SBATCH_{name}", value)
+    words = ["submit", *WORDS, "runs=10", "out=a.nc", *SMALL, "cluster.tasks=3"]
+    words += ["cluster.partition=main", "cluster.max_running=2", "cluster.setup=env >> seen"]
+    slurm("srun", "--cpus-per-task=1", "--mem-per-cpu=3G", sys.executable, "-m", "geopool", *words)
+    out = Path("a.nc")
+    until(lambda: processes(out, "1/3") and processes(out, "2/3"))
+    assert status(out).shards[3][:2] == ("waiting", "JobArrayTaskLimit")
+    Path("gate").touch()
+    until(idle)
+    assert_same_bits(out, expected())
+    assert "JAX_COMPILATION_CACHE" not in Path("seen").read_text()
+
+
+def test_the_merge_runs_on_a_partition_that_admits_only_gpu_jobs(command):
+    words = ["cluster=gpu", "cluster.partition=gpu", "cluster.tasks=1"]
+    command("submit", *WORDS, "out=a.nc", *SMALL, *words, "cluster.setup=export JAX_PLATFORMS=cpu")
+    until(idle)
+    shown = command("status", "a.nc")
+    assert re.search("failed +shard 1 of 1: device=gpu, but JAX finds no GPU", shown)
+    assert re.search("failed +the merge: .*missing", shown)
 
 
 def test_running_out_of_time(command):

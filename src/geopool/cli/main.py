@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from geopool.cli.cache import use_compilation_cache
+from geopool.cache import use_compilation_cache
 from geopool.errors import GeopoolError, InputError, unknown
 
 COMMANDS = {

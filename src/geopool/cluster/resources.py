@@ -14,6 +14,11 @@ MAX_TASKS = 1000
 
 _MANAGED = ("array", "comment", "dependency", "error", "output", "signal", "wrap", "chdir")
 _ONE_PROCESS = ("nodes", "ntasks", "ntasks-per-node")
+_HAVE_KEYS = {name: name for name in ("partition", "account", "qos", "constraint", "time")} | {
+    "cpus-per-task": "cpus",
+    "job-name": "name",
+    "mem": "memory",
+}
 
 
 def _line(given: Any) -> str:
@@ -50,6 +55,11 @@ def _option(given: Any) -> tuple[str, str | bool]:
         raise ValueError(f"must be long options of sbatch, like mail-type=END, not {given}")
     if name in (*_MANAGED, *_ONE_PROCESS):
         raise ValueError(f"cannot set {name}, which geopool sets itself")
+    if name in _HAVE_KEYS:
+        raise ValueError(f"cannot set {name}: write cluster.{_HAVE_KEYS[name]}=...")
+    name = "clusters" if name == "cluster" else name  # sbatch takes either.
+    if name in ("clusters", "gres") and not value:
+        raise ValueError(f"needs a value for {name}")
     return name, value if equals else True
 
 
@@ -59,6 +69,7 @@ def _key(name: str, default: Any, parse: Any, about: str) -> Key:
 
 KEYS = (
     _key("tasks", None, Number(1, MAX_TASKS, whole=True), "tasks in the job array"),
+    _key("max_running", None, Number(1, MAX_TASKS, whole=True), "the most tasks that run at once"),
     _key("cpus", None, Number(1, 10_000, whole=True), "cores for each task"),
     _key("gpus", None, Number(0, 1000, whole=True), "GPUs for each task"),
     _key("gpu_type", None, _line, "the kind of GPU, such as a100"),
@@ -70,8 +81,13 @@ KEYS = (
     _key("qos", None, _line, "the quality of service"),
     _key("constraint", None, _line, "features that a node must have"),
     _key("name", None, _line, "the jobs' name; unset is the result's"),
-    _key("setup", None, list_of(text), "shell lines to run first, such as ['module load cuda']"),
-    _key("options", None, list_of(_option), "more options of sbatch, such as ['mail-type=END']"),
+    _key("setup", None, list_of(text), "shell lines to run first, such as 'umask 002'"),
+    _key(
+        "options",
+        None,
+        list_of(_option),
+        "more options of sbatch, such as \"['mail-type=END','nice']\"",
+    ),
 )
 
 

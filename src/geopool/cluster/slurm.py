@@ -60,6 +60,8 @@ class Jobs:
     user: str = field(default_factory=getpass.getuser)
     ids: dict[str, str] = field(default_factory=dict)
     """By shard number, or `MERGE`."""
+    cluster: str = ""
+    """The cluster that has the jobs, if it is not this machine's own."""
 
     @classmethod
     def of(cls, out: Path) -> Self | None:
@@ -79,9 +81,7 @@ class Jobs:
 
     def states(self) -> dict[str, tuple[str, str]]:
         """The state of each job that Slurm still remembers, and its reason, by `ids`' keys."""
-        listing = command(
-            "squeue", "-h", "-r", "--states=all", f"--user={self.user}", "--format=%k|%i|%T|%r"
-        )
+        listing = queue("%k|%i|%T|%r", "--states=all", f"--user={self.user}", *self._where())
         rows = [line.split("|", 3) for line in listing.splitlines()]
         known = {row[1]: (row[2], row[3]) for row in rows if row[0] == self.mark}
         return {name: known[job] for name, job in self.ids.items() if job in known}
@@ -95,6 +95,14 @@ class Jobs:
         """The log of a shard's job, or of the merge's."""
         return jobs_folder(out) / f"{self.ids[name]}_0_log.out"
 
+    def stop(self, *names: str) -> None:
+        """Cancel some shards' jobs, or the merge's."""
+        if names:
+            _command("scancel", "--quiet", *self._where(), *(self.ids[name] for name in names))
+
+    def _where(self) -> list[str]:
+        return [f"--clusters={self.cluster}"] if self.cluster else []
+
 
 def cancel(out: Path) -> int:
     """Stop a result's jobs, and say how many there were."""
@@ -102,13 +110,11 @@ def cancel(out: Path) -> int:
     if jobs is None:
         raise GeopoolError(f"no jobs were submitted for {out}")
     # A task that is being requeued is COMPLETING for a moment.
-    ids = {n: jobs.ids[n] for n, (state, _) in jobs.states().items() if state not in ENDED}
-    count = len(ids)
-    if MERGE in ids:  # First, or the end of the others would set it going.
-        command("scancel", "--quiet", ids.pop(MERGE))
-    if ids:
-        command("scancel", "--quiet", *ids.values())
-    return count
+    names = [name for name, (state, _) in jobs.states().items() if state not in ENDED]
+    if MERGE in names:  # First, or the end of the others would set it going.
+        jobs.stop(MERGE)
+    jobs.stop(*(name for name in names if name != MERGE))
+    return len(names)
 
 
 def require(program: str) -> None:
@@ -120,11 +126,17 @@ def require(program: str) -> None:
         )
 
 
-def command(*words: str) -> str:
+def queue(fields: str, *options: str) -> str:
+    """A line for each task in the queue, those of hidden partitions included."""
+    return _command("squeue", "--noheader", "--array", "--all", f"--format={fields}", *options)
+
+
+def _command(*words: str) -> str:
     """The output of one of Slurm's programs."""
     require(words[0])
     # Variables such as SQUEUE_PARTITION would hide jobs.
-    plain = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SCANCEL_"))}
+    filters = ("SQUEUE_", "SCANCEL_", "SLURM_CLUSTERS")
+    plain = {k: v for k, v in os.environ.items() if not k.startswith(filters)}
     done = subprocess.run(words, capture_output=True, text=True, errors="replace", env=plain)
     if done.returncode:
         raise GeopoolError(f"{words[0]} failed: {last_line(done.stderr)}")
