@@ -1,1 +1,1 @@
-"""The Hydra config groups that ship with geopool."""
+"""The root Hydra config, and the config groups that ship with geopool."""

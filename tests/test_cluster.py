@@ -14,6 +14,7 @@ from geopool.cli.main import main
 from geopool.cluster.resources import split_resources
 from geopool.cluster.searches import search_work
 from geopool.cluster.slurm import Jobs
+from geopool.config import from_words
 from geopool.sweeps.grid import Shard
 from geopool.tuning.run import resolve_search, tune
 
@@ -51,7 +52,7 @@ def options():
     [("90", 90), ("90m", 90), ("1.5h", 90), ("2d", 2880), ("01:30:01", 91), ("1-02:00:00", 1560)],
 )
 def test_times(time, minutes):
-    assert split_resources({"cluster.time": time})[0]["time"] == minutes
+    assert split_resources(from_words([f"cluster.time={time}"], True)[0].keys)[0]["time"] == minutes
 
 
 def test_a_users_file_and_keys_reach_the_job_script(geopool):

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import geopool
 from geopool.cli import summary
+from geopool.config import shipped
 from geopool.errors import GeopoolError
-from geopool.experiments import shipped
 from geopool.results import open_result
 
 

@@ -38,8 +38,6 @@ def usage() -> str:
 
 def start() -> int:
     """Run this process's command line."""
-    # HDF5's locks fail on NFS and Lustre, and no result is ever written in place.
-    os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
     # Each worker is a thread already, so JAX need not hand its calls to another.
     os.environ.setdefault("JAX_CPU_ENABLE_ASYNC_DISPATCH", "false")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -1,10 +1,9 @@
 """Where a command's result goes."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
+from geopool.config import Request
 from geopool.errors import InputError
 from geopool.results import OccupiedError, checkpoint_folder
 from geopool.sweeps.destination import result_path
@@ -20,17 +19,17 @@ def with_suffix(out: str, suffix: str) -> Path:
     return path.with_stem(path.stem + suffix)
 
 
-def aim(sweep: Sweep, given: Mapping[str, Any], suffix: str = "") -> Ledger:
+def aim(sweep: Sweep, request: Request) -> Ledger:
     """Aim a sweep at its `out`, or else at a name in outputs/ that holds nothing else.
 
     The same keys give the same name, and so do the same keys with more runs.
     """
-    config = sweep.config
+    config, suffix = sweep.config, request.suffix
     if config.values["out"] is not None:
         return sweep.aim(with_suffix(config.values["out"], suffix))
-    experiment = config.values["experiment"]
+    experiment = request.name
     stem = f"{experiment or config.model.name}-{sweep.layout.fingerprint[:8]}".replace("/", "-")
-    unchanged = experiment and not given.keys() & {"model", *config.deciding()} - {"runs"}
+    unchanged = experiment and not request.overridden & {"model", *config.deciding()} - {"runs"}
     *names, last = [experiment] * bool(unchanged) + [stem, f"{stem}-{sweep.plan.runs}runs"]
     paths = [OUTPUTS / f"{name}{suffix}.nc" for name in names]
     # A sweep that has begun under a later name stays there.

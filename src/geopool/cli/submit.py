@@ -4,15 +4,15 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from geopool.cli import multirun, naming
+from geopool.cli import naming
 from geopool.cli.arguments import describe
-from geopool.cli.sweep import format_estimate, read_keys
+from geopool.cli.sweep import format_estimate
 from geopool.cluster.resources import KEYS, split_resources
 from geopool.cluster.slurm import MERGE, jobs_folder
 from geopool.cluster.submit import Work, refuse_other_jobs, submit
 from geopool.cluster.sweeps import sweep_work
+from geopool.config import Request, from_words, shipped
 from geopool.errors import InputError
-from geopool.experiments import shipped, with_experiment
 from geopool.sweeps.capacity import amount
 from geopool.sweeps.config import Config, resolve
 from geopool.sweeps.merge import spans
@@ -33,7 +33,9 @@ def usage_submit(_words: Sequence[str]) -> str:
 def run_submit(words: Sequence[str]) -> None:
     """Submit sweeps or searches, once all are known to be good."""
     verb = words[0] if words and words[0] in ("sweep", "tune") else None
-    prepared = [_prepare(verb, command) for command in multirun.expand(words[bool(verb) :])]
+    prepared = [
+        _prepare(verb, command) for command in from_words(words[bool(verb) :], cluster=True)
+    ]
     works = [found for found in prepared if found]
     naming.refuse_collisions([work.out for work, _ in works])
     for work, _ in works:
@@ -45,16 +47,17 @@ def run_submit(words: Sequence[str]) -> None:
             _submit(work, resources)
 
 
-def _prepare(verb: str | None, command: multirun.Command) -> tuple[Work, dict[str, Any]] | None:
+def _prepare(verb: str | None, request: Request) -> tuple[Work, dict[str, Any]] | None:
     """The work of one command with its resources, or nothing after a dry run."""
-    resources, keys = split_resources(read_keys(command.words))
+    resources, keys = split_resources(request.keys)
+    request = request._replace(keys=keys)
     if not keys:
         raise InputError("say what to submit, such as: geopool submit experiment=figure5")
-    searching = verb == "tune" or (verb is None and "parameter" in with_experiment(keys))
+    searching = verb == "tune" or (verb is None and "parameter" in keys)
     try:
         if searching:
-            return _search(keys, resources, command.suffix), resources
-        config = resolve(keys)
+            return _search(request, resources), resources
+        config = resolve(request)
     except InputError as error:
         for name in keys.keys() & resources.keys():
             if str(error).startswith(f"unknown key {name!r}"):
@@ -63,7 +66,7 @@ def _prepare(verb: str | None, command: multirun.Command) -> tuple[Work, dict[st
     if config.values["shard"] or not config.values["checkpoint"]:
         raise InputError("submit makes its own shards and checkpoint: leave those keys out")
     sweep = Sweep(config, _platform(config, resources))
-    ledger = naming.aim(sweep, keys, command.suffix)
+    ledger = naming.aim(sweep, request)
     run = max(sweep.plan.lane_bytes(block.kernel) for block in sweep.plan.blocks)
     if not resources["gpus"] and resources["memory"] and run > resources["memory"] * 2**20:
         raise InputError(f"one run needs {amount(run)}, which is more than cluster.memory")
@@ -72,20 +75,20 @@ def _prepare(verb: str | None, command: multirun.Command) -> tuple[Work, dict[st
         each = f"cpus={resources['cpus']} gpus={resources['gpus']}"
         # The units of a GPU are too long to try on a core.
         here = Sweep(config, "cpu") if resources["gpus"] else sweep
-        naming.aim(here, keys, command.suffix)
+        naming.aim(here, request)
         print(f"out     {ledger.out}\n{format_estimate(here.estimate())}")
         print(f"jobs    {tasks} task{'s' * (tasks > 1)} with {each} each, and a merge")
         return None
     return sweep_work(sweep, ledger), resources
 
 
-def _search(keys: dict[str, Any], resources: Mapping[str, Any], suffix: str) -> Work:
+def _search(request: Request, resources: Mapping[str, Any]) -> Work:
     from geopool.cli.tune import destination  # noqa: PLC0415 (slow to import)
     from geopool.cluster.searches import search_work  # noqa: PLC0415
     from geopool.tuning.run import resolve_search  # noqa: PLC0415
 
-    config = resolve_search(keys)
-    return search_work(config, destination(config, keys, suffix), _platform(config, resources))
+    config = resolve_search(request)
+    return search_work(config, destination(config, request), _platform(config, resources))
 
 
 def _platform(config: Config, resources: Mapping[str, Any]) -> str:

@@ -3,17 +3,15 @@
 import shlex
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 from tqdm import tqdm
 
-from geopool.cli import multirun, naming
-from geopool.cli.arguments import describe, parse_words
+from geopool.cli import naming
+from geopool.cli.arguments import describe
 from geopool.cli.finish import presenting
 from geopool.cli.interrupts import stopping_at_once
 from geopool.cli.progress import ProgressBar
-from geopool.errors import InputError
-from geopool.experiments import shipped
+from geopool.config import Request, from_words, shipped
 from geopool.models import BUILT_IN
 from geopool.sweeps.capacity import amount
 from geopool.sweeps.config import resolve
@@ -24,7 +22,7 @@ from geopool.sweeps.run import LOAD_BYTES, Sweep
 
 def usage_sweep(words: Sequence[str]) -> str:
     """The keys of the chosen model."""
-    config = resolve(read_keys(multirun.expand(words)[0].words))
+    config = resolve(from_words(words)[0])
     return (
         "usage: geopool sweep [FILE.yaml] [key=value ...] [--multirun]\n\n"
         "A list such as c=[0,0.5,1] or a range such as c=0..1:0.1 makes a key a dimension.\n"
@@ -35,20 +33,10 @@ def usage_sweep(words: Sequence[str]) -> str:
     )
 
 
-def read_keys(words: Sequence[str]) -> dict[str, Any]:
-    """The keys of a command line, on which a bare YAML file is the experiment."""
-    bare, keys = parse_words(words)
-    for word in bare:
-        if "experiment" in keys or not word.lower().endswith((".yaml", ".yml")):
-            raise InputError(f"cannot read {word!r}: write key=value, with no spaces in a list")
-        keys["experiment"] = word
-    return keys
-
-
 def run_sweep(words: Sequence[str]) -> None:
     """Run a sweep, and show its best cells."""
     with stopping_at_once("Give the same command again to resume."):
-        commands = multirun.expand(words)
+        commands = from_words(words or ["experiment=small"])
         if len(commands) > 1:  # None begins until all are known to be good.
             naming.refuse_collisions([_prepare(command)[1].out for command in commands])
         for command in commands:
@@ -70,10 +58,9 @@ def format_estimate(found: Estimate) -> str:
     )
 
 
-def _prepare(command: multirun.Command) -> tuple[Sweep, Ledger]:
-    keys = read_keys(command.words) or {"experiment": "small"}
-    sweep = Sweep(resolve(keys))
-    return sweep, naming.aim(sweep, keys, command.suffix)
+def _prepare(request: Request) -> tuple[Sweep, Ledger]:
+    sweep = Sweep(resolve(request))
+    return sweep, naming.aim(sweep, request)
 
 
 def _run(sweep: Sweep, ledger: Ledger) -> None:

@@ -1,17 +1,16 @@
 """`geopool tune`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from geopool.cli import multirun, naming
+from geopool.cli import naming
 from geopool.cli.arguments import describe
 from geopool.cli.finish import presenting
 from geopool.cli.interrupts import stopping_at_once
 from geopool.cli.progress import ProgressBar
-from geopool.cli.sweep import read_keys
+from geopool.config import Request, from_words
 from geopool.results import OccupiedError
 from geopool.sweeps.config import Config
 from geopool.sweeps.layout import digest
@@ -22,7 +21,7 @@ from geopool.tuning.run import is_finished, resolve_search, run_search
 
 def usage_tune(words: Sequence[str]) -> str:
     """The keys of a search, and then those of the community."""
-    config = resolve_search(read_keys(multirun.expand(words)[0].words))
+    config = resolve_search(from_words(words)[0])
     defaults = {**DEFAULTS, "runs": None}
     keys = [
         replace(key, default=defaults.get(name, key.default))
@@ -45,24 +44,23 @@ def run_tune(words: Sequence[str]) -> None:
     """Run a search, and show its optima."""
     with stopping_at_once("Nothing was written for the search that was under way."):
         searches = []
-        for command in multirun.expand(words):
-            keys = read_keys(command.words)
-            config = resolve_search(keys)
-            searches.append((config, destination(config, keys, command.suffix)))
+        for request in from_words(words):
+            config = resolve_search(request)
+            searches.append((config, destination(config, request)))
         naming.refuse_collisions([out for _, out in searches])
         for config, out in searches:
             with presenting(out, config.values["overwrite"]), ProgressBar() as progress:
                 run_search(config, out, progress)
 
 
-def destination(config: Config, given: Mapping[str, Any], suffix: str = "") -> Path:
+def destination(config: Config, request: Request) -> Path:
     """A search's `out`, or else a name in outputs/ that is the same for the same keys."""
-    experiment = config.values["experiment"]
+    experiment, suffix = request.name, request.suffix
     if config.values["out"] is not None:
         out = naming.with_suffix(config.values["out"], suffix)
     else:
         out = naming.OUTPUTS / f"{experiment or 'tune'}-{digest(identity(config))[:8]}{suffix}.nc"
-        if experiment and not given.keys() & config.deciding():
+        if experiment and not request.overridden & config.deciding().keys():
             with suppress(OccupiedError):
                 is_finished(config, plain := naming.OUTPUTS / f"{experiment}{suffix}.nc")
                 return plain

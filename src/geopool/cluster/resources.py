@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from geopool.errors import InputError, unknown
-from geopool.experiments import load
 from geopool.keys import Key, Number, list_of, text
 
 MAX_TASKS = 1000
@@ -95,13 +94,6 @@ def split_resources(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str,
     """The resources by their short names, and the keys that are not about resources."""
     own = {name: value for name, value in given.items() if name.partition(".")[0] == "cluster"}
     rest = {name: value for name, value in given.items() if name not in own}
-    group = own.pop("cluster", "cpu")
-    if not isinstance(group, str):
-        raise InputError(f"cluster must be one name or file, not {group}")
-    chosen = load(group, "cluster")
-    defaults = load("cpu", "cluster")
-    filled = defaults | {name: value for name, value in chosen.items() if value is not None}
-    own = {f"cluster.{name}": value for name, value in filled.items()} | own
     for name in own.keys() - {key.name for key in KEYS}:
         raise unknown("key", name, [key.name for key in KEYS])
     resources = {key.name.removeprefix("cluster."): key.read(own.get(key.name)) for key in KEYS}

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from geopool.config import Request, from_python
 from geopool.errors import InputError, unknown
-from geopool.experiments import with_experiment
 from geopool.imports import absolute
 from geopool.keys import Key, Number, flag, one_of, source_of, text
 from geopool.models import Model, find_model
@@ -85,9 +85,10 @@ class Config:
         return {"model": self.model_source} | {name: source_of(x) for name, x in chosen.items()}
 
 
-def resolve(given: Mapping[str, Any], extra: Sequence[Key] = SWEEP_KEYS) -> Config:
+def resolve(given: Request | Mapping[str, Any], extra: Sequence[Key] = SWEEP_KEYS) -> Config:
     """Read a model's keys, and the `extra` keys of the command that runs it."""
-    keys = with_experiment(given)
+    request = given if isinstance(given, Request) else from_python(given)
+    keys = request.keys | {"experiment": request.experiment}
     source = keys.pop("model", None) or "community"
     model = find_model(source)
     keys, added = model.prepare(keys)

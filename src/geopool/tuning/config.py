@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from geopool.config import Request, from_python
 from geopool.errors import InputError, unknown
-from geopool.experiments import with_experiment
 from geopool.keys import label_of
-from geopool.models.community.model import MODEL
 from geopool.models.community.measures import MEASURES
+from geopool.models.community.model import MODEL
 from geopool.sweeps.config import Config, resolve
 from geopool.sweeps.plan import Plan
 from geopool.tuning.keys import (
@@ -31,10 +31,11 @@ STAND_IN = 1.0
 """What a tuned key holds where a value must be given. Every numeric key allows it."""
 
 
-def resolve_search(keys: Mapping[str, Any]) -> Config:
+def resolve_search(keys: Request | Mapping[str, Any]) -> Config:
     """Read a search's keys and validate every cell, computing nothing. Tuned keys are None."""
-    given = {name: x for name, x in with_experiment(keys).items() if not _is_unset(x)}
-    experiment = given.pop("experiment", None)
+    request = keys if isinstance(keys, Request) else from_python(keys)
+    given = {name: x for name, x in request.keys.items() if not _is_unset(x)}
+    experiment = request.experiment
     if given.get("model", MODEL.name) not in (MODEL.name, MODEL):
         raise InputError(f"only model={MODEL.name} can be tuned, not {given['model']}")
     for name in REFUSED.keys() & given.keys():
