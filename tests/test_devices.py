@@ -63,12 +63,14 @@ def outcomes(folder, files, stage="checks", reason=OLD_DRIVER, **variables):
     return json.loads(done.stdout)
 
 
-@pytest.mark.parametrize("stage", ["checks", "client"])
-def test_a_gpu_that_cannot_start_is_an_error_with_the_reason(tmp_path, stage):
-    cpu, auto, gpu = outcomes(tmp_path, CARD, stage)
+@pytest.mark.parametrize(
+    ("stage", "reason"), [("checks", OLD_DRIVER), ("client", "No visible GPU devices.")]
+)
+def test_a_gpu_that_cannot_start_is_an_error_with_the_reason(tmp_path, stage, reason):
+    cpu, auto, gpu = outcomes(tmp_path, CARD, stage, reason)
     assert cpu == "cpu"
     assert auto == gpu
-    assert auto.endswith("failed: CUDA_ERROR_INSUFFICIENT_DRIVER). device=cpu runs on the cores")
+    assert auto.endswith(" ".join(f"{reason}). device=cpu runs on the cores".split()))
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,8 @@ DEVICE_FOLDER = Path("/dev")
 _CARDS = {"cuda": ("nvidia[0-9]*", "dxg"), "rocm": ("kfd",)}
 """For each of JAX's GPU plugins, the device files that show a card. WSL has `dxg`."""
 
-_NO_CARD = re.compile("ERROR_NO_DEVICE|No visible GPU devices")
-"""What the driver says of cards that belong to other jobs."""
+_NO_CARD = "ERROR_NO_DEVICE"
+"""The driver's word for it. XLA says "No visible GPU devices" of a broken driver too."""
 
 
 def find_devices(kind: str) -> list[jax.Device]:
@@ -28,7 +28,7 @@ def find_devices(kind: str) -> list[jax.Device]:
     if kind != "cpu":
         with suppress(RuntimeError, AssertionError):
             return jax.local_devices(backend="gpu")
-        if _expects_gpu() and not _NO_CARD.search(failure):
+        if _expects_gpu() and _NO_CARD not in failure:
             reason = failure or "it gave its reason when this program first used it"
             raise GeopoolError(f"JAX cannot start the GPU ({reason}). device=cpu runs on the cores")
         if kind == "gpu":
@@ -94,13 +94,15 @@ def _gpus_hidden_by() -> str:
     if _platforms() and not {"gpu", *_CARDS} & set(_platforms().split(",")):
         return f"JAX_PLATFORMS={_platforms()}"
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return f"CUDA_VISIBLE_DEVICES={visible}" if visible in ("", "-1") else ""
+    return f"CUDA_VISIBLE_DEVICES={visible}" if visible in ("", "-1", "NoDevFiles") else ""
 
 
 def _expects_gpu() -> bool:
     """Whether there is a card, with its plugin. A login node has the plugin alone."""
-    files = (name for plugin in _plugins() for name in _CARDS[plugin])
-    return not _gpus_hidden_by() and any(any(DEVICE_FOLDER.glob(name)) for name in files)
+    names = (name for plugin in _plugins() for name in _CARDS[plugin])
+    cards = (card for name in names for card in DEVICE_FOLDER.glob(name))
+    # Slurm denies a job the cards that it was not given.
+    return not _gpus_hidden_by() and any(os.access(card, os.R_OK) for card in cards)
 
 
 def _why_no_gpu() -> str:
@@ -114,7 +116,9 @@ def cores() -> int:
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     # Not every cluster binds a job to the cores that it was given.
     given = os.environ.get("SLURM_CPUS_PER_TASK", "")
-    return (min(count or 1, int(given)) if given.isdecimal() else count) or 1
+    if count and given.isdecimal():
+        count = min(count, int(given))
+    return count or 1
 
 
 @contextmanager
