@@ -147,6 +147,17 @@ def play(agents, outcomes, chances, pool="geometric", alpha=1, distance="l1", ev
     return np.array(before), np.array(after, LONG), stuck
 
 
+def upco_on_a_ring(heads):
+    """Credences of Bayesians who multiply those of five agents, by [round, agent, hypothesis]."""
+    logs, credences = np.zeros((heads.shape[1], 11), LONG), []
+    for seen in heads:
+        logs += xlogy(1, coin()[:, seen].T)
+        logs = sum(np.roll(logs, step, axis=0) for step in range(-2, 3))
+        logs -= logs.max(axis=1, keepdims=True)
+        credences.append(np.exp(logs) / np.exp(logs).sum(axis=1, keepdims=True))
+    return np.array(credences)
+
+
 def brier(credences, truth):
     """By round."""
     return ((credences - np.eye(credences.shape[-1])[truth]) ** 2).sum(axis=-1).mean(axis=-1)

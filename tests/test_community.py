@@ -5,7 +5,6 @@ from functools import cache
 
 import jax
 import jax.numpy as jnp
-import networkx as nx
 import numpy as np
 import plain_loop
 import pytest
@@ -58,10 +57,12 @@ def test_a_full_panel_matches_the_plain_loop(panels):
 
 
 def test_new_values_need_no_compilation_and_change_no_other_cell(panels, compilations):
-    other = geopool.sweep(**PANEL | {"c": "1..0:-0.1", "epsilon": "0.5..2.5:0.1"}, bias=0.3)
+    other = geopool.sweep(**PANEL | {"c": "1..0:-0.1", "epsilon": "0.5..2.5:0.1"}, bias=[0.3, 0])
     assert not compilations
     shared = {"c": panels.c.values, "epsilon": other.epsilon.values[:16]}
-    np.testing.assert_array_equal(other.brier.sel(shared), panels.brier.sel(shared).sel(bias=0.3))
+    np.testing.assert_array_equal(
+        other.brier.sel(shared), panels.brier.sel(shared | {"bias": [0.3, 0]})
+    )
 
 
 def test_a_cell_alone_on_the_plain_path_has_the_same_value(panels):
@@ -114,17 +115,26 @@ def test_scaled_agents_are_their_own_nearest_scaling():
     np.testing.assert_allclose(three.brier_scaled, six.brier, rtol=1e-4)
 
 
-def test_endless_upco_stays_finite():
-    ds = geopool.sweep(update="bayes", pool="multiplicative", epsilon=2, runs=8, agents=10)
-    assert np.isfinite(ds.brier).all()
-    assert ds.stuck.max() == 0
+def test_endless_upco_keeps_the_order_and_ratios_of_its_logarithms():
+    """On a ring they grow fivefold in each round, to 1e350, which extended precision can hold."""
+    if np.finfo(np.longdouble).maxexp <= 1024:
+        pytest.skip("this platform has no extended precision")
+    keys = {"update": "bayes", "pool": "multiplicative", "epsilon": 2, "network": "ring"}
+    found = geopool.sweep(**keys, runs=20).brier
+    for run in range(20):
+        outcomes = plain_loop.outcomes_of(0, run, 500, [0.7, 0.3], np.zeros(50))
+        expected = plain_loop.brier(plain_loop.upco_on_a_ring(outcomes[:, 0]), 3).sum()
+        assert found[run] == pytest.approx(float(expected), rel=1e-6)
 
 
-def test_upco_remembers_its_second_choice_by_default():
-    """After 30 tails, a head refutes a bias of 0. That leaves 0.1, by a vast margin."""
-    flips = [[0] * 20] * 30 + [[1] * 20]
-    keys = {"update": "bayes", "pool": "multiplicative", "epsilon": 2, "measures": "credences"}
-    assert geopool.sweep(flips=flips, **keys).credences.sel(hypothesis=0.1).min() == 1
+@pytest.mark.parametrize(("update", "precision"), [("bayes", "float32"), ("expl_douven", None)])
+def test_upco_remembers_its_second_choice(update, precision, grouping):
+    """After 700 tails, a head refutes a bias of 0. That leaves 0.1, by a margin of 1e900."""
+    keys = {"pool": "multiplicative", "epsilon": 2, "measures": "credences", "bias": 0.1}
+    keys |= {"update": update, "precision": precision} | ({} if update == "bayes" else {"c": 0})
+    ds = geopool.sweep(flips=[[0] * 20] * 700 + [[1] * 20], **keys)
+    assert ds.credences.sel(hypothesis=0.1).min() == 1
+    assert ds.stuck == 0
 
 
 def test_agents_who_contradict_each_other_keep_their_credences():
@@ -167,18 +177,6 @@ def test_a_truth_drawn_from_the_prior_gives_the_expected_score():
     )
     joint = prior[:, None] * plain_loop.coin(3)
     assert abs(ds.brier_mean - (1 - (joint**2 / joint.sum(axis=0)).sum())) < 4 * ds.brier_sem
-
-
-def test_named_networks_are_those_of_networkx():
-    keys = {"agents": 40, "rounds": 20, "runs": 2, "epsilon": 1, "seed": 3}
-    graphs = {
-        "star": nx.star_graph(39),
-        "ring": nx.circulant_graph(40, [1, 2]),
-        "small_world": nx.watts_strogatz_graph(40, 4, 0.1, 3),
-    }
-    for name, graph in graphs.items():
-        named, given = (geopool.sweep(network=x, **keys).brier for x in (name, graph))
-        np.testing.assert_array_equal(named, given)
 
 
 def test_the_self_check_catches_a_wrong_sum_in_one_tier(monkeypatch, grouping):

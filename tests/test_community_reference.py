@@ -35,6 +35,7 @@ def random_mix(case):
         "pool_every": int(rng.choice([1, 1, 2])),
         "measures": MEASURES,
         "record_every": 10,
+        "redraw": False,
     }
     hypotheses = 4 if case % 4 == 3 else int(rng.choice([6, 11, 21]))
     if case % 4 == 3:

@@ -97,6 +97,13 @@ def test_a_dataarray_keeps_its_other_dimensions():
     xr.testing.assert_allclose(pooling.predict(pooled, chances[::-1]), xr.dot(pooled, chances))
 
 
+def test_an_undefined_pool_is_nan_under_jit():
+    p, q = np.array([[1.0, 0], [0.5, 0.5]]), np.array([[0.0, 1], [0.5, 0.5]])
+    for pool in (pooling.geometric, pooling.harmonic, pooling.multiplicative, pooling.delta):
+        np.testing.assert_allclose(jax.jit(pool)(p, q), [[np.nan, np.nan], [0.5, 0.5]])
+    assert np.isnan(jax.jit(pooling.geometric)(0.0, 1.0))
+
+
 def test_pools_and_scores_work_under_jit_vmap_and_grad():
     def loss(alpha, weight, p):
         pooled = pooling.multiplicative(p, Q, weights=[weight, 1], alpha=alpha)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from geopool.errors import InputError
@@ -47,7 +48,9 @@ def amounts(name: str, given: Any) -> Any:
 
 
 def possible(p: Any, problem: str) -> Any:
-    """The distributions that a rule gave, unless it left one of them empty."""
+    """The distributions that a rule gave, unless it left one of them empty. Traced, it is NaN."""
+    if is_traced(p):
+        return jnp.where(p.sum(-1, keepdims=True) > 0, p, jnp.nan)
     require(p.sum(-1), np.isfinite, "the rule gave NaN{where}")
     require(p.sum(-1), lambda total: total > 0, problem)
     return p

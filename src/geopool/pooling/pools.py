@@ -41,7 +41,7 @@ def pool(
     p = checks.distributions("sources", p)
     weights = weights.reshape(-1, *[1] * (p.ndim - 2))
     result = kernels.compute(kernels.pooled, rule, p, weights, parameters, static=1)
-    checks.possible(result, no_overlap(rule.name))
+    result = checks.possible(result, no_overlap(rule.name))
     return form.dress(result[..., 1] if is_event else result)
 
 

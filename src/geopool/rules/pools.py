@@ -50,7 +50,7 @@ def harmonic(log_p: Sources, weights: Weights) -> Logs:
     return jnp.where(inverse > vast / 2, -jnp.inf, -finite(inverse))
 
 
-@pool
+@pool.having(compounds=True)
 def multiplicative(log_p: Sources, weights: Weights, alpha: Numbers = 1.0) -> Logs:
     """The product: ∝ (Π P^w)^alpha. A weight of 2 is two sources, and alpha = 1 is upco.
 

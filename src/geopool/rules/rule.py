@@ -14,7 +14,7 @@ normalised.
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -36,13 +36,17 @@ class Family:
     gives_mass: bool
     rules: dict[str, "Rule"]
 
-    def __call__(self, function: Function) -> "Rule":
+    def __call__(self, function: Function, **facts: Any) -> "Rule":
         """Register `function` as a built-in rule. It must broadcast over trailing axes."""
-        rule = self.rules[function.__name__] = Rule(self, function.__name__, function)
+        rule = self.rules[function.__name__] = Rule(self, function.__name__, function, **facts)
         # So that `help` and doctest show the function, and not the class.
         vars(rule).update({name: getattr(function, name) for name in _DESCRIPTION})
         vars(rule)["__wrapped__"] = function
         return rule
+
+    def having(self, **facts: Any) -> Callable[[Function], "Rule"]:
+        """A decorator that registers a rule along with some of `Rule`'s facts."""
+        return partial(self, **facts)
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,8 @@ class Rule:
     function: Function
     digest: str = ""
     """What a user's function computes, so that an edited one is another rule."""
+    compounds: bool = False
+    """For a pool: whether it adds up logarithms, so that repeating it passes any float's range."""
 
     @cached_property
     def arguments(self) -> Mapping[str, inspect.Parameter]:

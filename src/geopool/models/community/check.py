@@ -29,12 +29,11 @@ def check(program: Program, batch: Batch) -> Agreement:
     A large community is checked with most of its agents left out, and a long run on its early
     rounds, which use the most tiers. Neither changes the shapes that were compiled.
     """
-    world = program.world
-    agents = len(world.kind) if world.network is not None else min(len(world.kind), AGENTS)
-    by_agent = ("prior", "kind", "present", "misread")
-    few = world._replace(**{name: getattr(world, name)[:agents] for name in by_agent})
+    world, size = program.world, program.sampler.size
+    agents = min(size.agents, AGENTS) if size.network == "complete" else size.agents
+    few = world._replace(present=world.present[:agents])
     few = few._replace(recorded=jax.tree.map(lambda flips: flips[:, :agents], world.recorded))
-    affordable = int(world.rounds * SECONDS / SAMPLE / plain_seconds(few))
+    affordable = int(world.rounds * SECONDS / SAMPLE / plain_seconds(size._replace(agents=agents)))
     rounds = np.int64(min(world.rounds, ROUNDS, max(affordable, 2)))
 
     rng = np.random.default_rng(0)
@@ -53,12 +52,15 @@ def check(program: Program, batch: Batch) -> Agreement:
         stretch=min(program.structure.stretch, int(rounds)),
     )
     reference = replace(program, structure=plain, world=few._replace(rounds=rounds))
-    expected = np.asarray(reference.run(sample).totals["brier"])[..., 0]
+    drawn = program.sampler.draw(sample)
+    drawn = drawn._replace(kind=drawn.kind[:agents], prior=drawn.prior[:agents])
+    expected = np.asarray(reference.run(sample, drawn).totals["brier"])[..., 0]
 
     live = np.zeros_like(batch.live)
     live[np.ix_(cells, runs)] = True
-    shortened = world._replace(rounds=rounds, present=np.arange(len(world.kind)) < agents)
-    found = replace(program, world=shortened).run(batch._replace(live=live)).totals["brier"]
+    shortened = world._replace(rounds=rounds, present=np.arange(size.agents) < agents)
+    drawn = program.sampler.draw(batch)
+    found = replace(program, world=shortened).run(batch._replace(live=live), drawn).totals["brier"]
     errors = abs(np.asarray(found)[np.ix_(cells, runs)][..., 0] - expected) / (expected + 0.01)
 
     differing = int((~(errors <= TOLERANCE)).sum())

@@ -11,7 +11,7 @@ from jax.typing import DTypeLike
 
 from geopool.models.community import bitsets, traits
 from geopool.models.community.measures import Ideal
-from geopool.models.community.structure import Data, Structure, World
+from geopool.models.community.structure import Data, Histories, Structure, World
 from geopool.rules import statistics
 from geopool.rules.folds import settle, total
 from geopool.rules.logspace import log, normalise, weighted_product
@@ -28,6 +28,9 @@ class Patch(NamedTuple):
     """By [word, flip within a round, run]."""
     chances: Array
     """The true ones, by [outcome, run]."""
+    kind: Array
+    misread: Array
+    """Both by [agent, run]."""
     counts: Array
     """The outcomes read so far, by [outcome, agent, run]."""
 
@@ -35,8 +38,8 @@ class Patch(NamedTuple):
 class Record(NamedTuple):
     """The runs' evidence so far."""
 
-    truth: Array
-    """By run."""
+    log_prior: Array
+    """The geometric pool of the agents' priors, by [hypothesis, history]."""
     patches: Patch
     """By row of agents and column of runs. The last of each may be padded."""
 
@@ -50,21 +53,26 @@ class Evidence(NamedTuple):
     """By round, hypothesis and run, if a measure reads it."""
 
 
-def begin(structure: Structure, world: World, runs: Array) -> Record:
-    """The empty record of each run."""
-    words = hashed(world.seed, runs[None], np.arange(structure.flips_per_round + 1)[:, None])
-    hypotheses, outcomes = world.chances.shape
-    if world.truth is None:
-        truth = (runs % hypotheses).astype(jnp.int32)
-    else:
-        truth = _draw(uniform(words[0, 0]), world.truth[:, None])
+def begin(structure: Structure, world: World, histories: Histories) -> Record:
+    """The empty record of each history."""
+    runs = histories.run
+    words = hashed(world.seed, runs[None], 1 + np.arange(structure.flips_per_round)[:, None])
 
     def patch(agents: Data, places: Data) -> Patch:
-        counts = jnp.zeros((outcomes, len(agents), len(places)), jnp.int32)
-        return Patch(agents, words[:, 1:, places], world.true_chances[truth[places]].T, counts)
+        counts = jnp.zeros((world.chances.shape[1], len(agents), len(places)), jnp.int32)
+        kind = histories.kind.at[agents[:, None], places[None]].get(mode="clip")
+        chances, misread = histories.true_chances[:, places], histories.misread[kind, places[None]]
+        return Patch(agents, words[:, :, places], chances, kind, misread, counts)
 
-    rows, columns = _cut(len(world.kind), len(runs), structure.patch)
-    return Record(truth, jax.vmap(jax.vmap(patch, (None, 0)), (0, None))(rows, columns))
+    def shares(prior: Array) -> Array:
+        held = jnp.zeros(histories.log_prior.shape[1], jnp.int32)
+        return held.at[prior].add(world.present.astype(jnp.int32)) / (1.0 * world.present.sum())
+
+    held = jax.vmap(shares, 1, 1)(histories.prior)
+    log_prior = weighted_product(histories.log_prior.swapaxes(0, 1), held)
+    rows, columns = _cut(len(world.present), len(runs), structure.patch)
+    patches = jax.vmap(jax.vmap(patch, (None, 0)), (0, None))(rows, columns)
+    return Record(jnp.broadcast_to(log_prior, (len(log_prior), len(runs))), patches)
 
 
 def observe(
@@ -76,7 +84,7 @@ def observe(
         names = jnp.arange(len(patch.counts), dtype=jnp.int32)[None, :, None, None]
         fresh = settle(total((_flip(world, patch, now)[:, None] == names).astype(jnp.int32)))
         counts = patch.counts + fresh
-        marks = traits.mark(structure, world, world.kind[patch.agents], fresh, counts)
+        marks = traits.mark(structure, world, patch.kind, fresh, counts)
         present = world.present.at[patch.agents].get(mode="fill", fill_value=False)
         everyone = jnp.where(present[None, :, None], counts, 0).sum(axis=1)
         return patch._replace(counts=counts), (bitsets.pack(marks), everyone)
@@ -97,10 +105,13 @@ def observe(
         lambda x: x.reshape(*grid, *x.shape[1:]), lax.map(one_patch, in_line)
     )
     sets = join(sets).swapaxes(2, 3)
-    sets = sets.reshape(*sets.shape[:2], -1, sets.shape[-1])[:, :, : bitsets.words(len(world.kind))]
+    sets = sets.reshape(*sets.shape[:2], -1, sets.shape[-1])[
+        :, :, : bitsets.words(len(world.present))
+    ]
     ideal = None
     if any(measure.reads_ideal for measure in structure.measures):
-        ideal = jax.vmap(lambda x: _ideal(world, x, structure.dtype))(join(everyone).sum(axis=2))
+        everyone = join(everyone).sum(axis=2)[..., : record.log_prior.shape[1]]
+        ideal = jax.vmap(lambda x: _ideal(world, record.log_prior, x, structure.dtype))(everyone)
     return record._replace(patches=record.patches._replace(counts=counts)), Evidence(sets, ideal)
 
 
@@ -124,7 +135,7 @@ def _flip(world: World, patch: Patch, now: Array) -> Array:
     else:
         outcomes = world.recorded[now, patch.agents].astype(jnp.int32)[None, :, None]
     # A draw below the chance of misreading is again uniform, and picks the wrong outcome.
-    choices, chance = len(patch.chances), world.misread[patch.agents][None, :, None]
+    choices, chance = len(patch.chances), patch.misread[None]
     shift = jnp.where(for_reading < chance, 1 + for_reading / chance * (choices - 1), 0)
     return settle((outcomes + shift.astype(jnp.int32)) % choices)
 
@@ -135,12 +146,10 @@ def _draw(draws: Array, chances: Array) -> Array:
     return (draws[None] < tails).sum(axis=0, dtype=jnp.int32)
 
 
-def _ideal(world: World, everyone: Array, dtype: DTypeLike) -> Ideal:
+def _ideal(world: World, log_prior: Array, everyone: Array, dtype: DTypeLike) -> Ideal:
     """The ideal by [hypothesis, run], from all agents' counts by [outcome, run]."""
-    shares = jnp.zeros(world.log_prior.shape[1]).at[world.prior].add(1.0 * world.present)
-    log_prior = weighted_product(world.log_prior.T, shares / shares.sum())[:, None]
     # Normalising keeps the likelihood's logarithms small, so float32 holds their differences.
     fit, _ = normalise(statistics.log_likelihood(everyone.astype(float), log(world.chances)))
     posterior, _ = normalise(log_prior + fit.log_p)
-    parts = jnp.broadcast_arrays(posterior.p, log_prior, fit.log_p / shares.sum())
+    parts = jnp.broadcast_arrays(posterior.p, log_prior, fit.log_p / world.present.sum())
     return Ideal(*(part.astype(dtype) for part in parts))

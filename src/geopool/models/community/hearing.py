@@ -1,15 +1,16 @@
 """Who hears whom, and the pool of what each listener hears."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from geopool.models.community.structure import Circle, Structure, Tier, World
+from geopool.models.community.structure import Circle, Network, Structure, Tier
+from geopool.rules import extended
 from geopool.rules.folds import largest, settle, total
-from geopool.rules.logspace import Credence
 
 MARGIN = 1 + 1e-5
 """Distances often land exactly on epsilon, and rounding must not decide those ties."""
@@ -21,7 +22,7 @@ FEWEST = 16
 class Heard(NamedTuple):
     """What listeners hear, by [..., listener, run]."""
 
-    log_mass: Array
+    mass: extended.Logs
     size: Array
     """The agents in the neighbourhood, the listener included."""
     farthest: Array
@@ -31,57 +32,58 @@ class Heard(NamedTuple):
 def hear(
     structure: Structure,
     tier: Tier,
-    world: World,
-    credence: Credence,
+    network: Network,
+    logs: extended.Logs,
+    p: Array,
     weights: Array,
     epsilon: Array,
     numbers: Mapping[str, Array],
 ) -> Heard:
     """Pool each listener's neighbourhood. Every listener is also a source, of the given weight."""
 
-    def listen(own: Array, reach: Array, sources: Credence, weights: Array, allowed: Any) -> Heard:
+    def listen(own: Array, reach: Array, sources: Any, weights: Array, allowed: Any) -> Heard:
         """Listeners by [listener, run], of sources by [source, listener, run]."""
-        farthest = jnp.zeros_like(weights[0])
+        farthest, (logs, q) = jnp.zeros_like(weights[0]), sources
         if tier.hearing == "near":
-            apart = structure.distance.apply({**pairwise, "p": own[:, None], "q": sources.p})
+            apart = structure.distance.apply({**pairwise, "p": own[:, None], "q": q})
             farthest = largest(jnp.where(weights > 0, apart, 0))
             allowed = (apart <= reach[None]) & (True if allowed is None else allowed)
         if allowed is not None:
             weights = settle(jnp.where(allowed, weights, 0))
-        offered = {**numbers, "log_p": sources.log_p.swapaxes(0, 1), "weights": weights}
-        return Heard(structure.pool.apply(offered), total(weights), farthest)
+        by_source = jax.tree.map(lambda x: x.swapaxes(0, 1), logs)
+        mass = extended.pool(structure.pool, by_source, weights, numbers)
+        return Heard(mass, total(weights), farthest)
 
     def listen_to_all(own: Array, reach: Array, allowed: Array | None) -> Heard:
-        sources = Credence(credence.log_p[:, :, None], credence.p[:, :, None])
+        sources = jax.tree.map(lambda x: x[:, :, None], (logs, p))
         return listen(own, reach, sources, weights[:, None], allowed)
 
     def listen_to_contacts(listeners: Array, contacts: Array, real: Array) -> Heard:
-        listeners, contacts = listeners[..., 0], contacts[..., 0]
-        own, sources = (
-            _pick(credence.p, listeners),
-            Credence(*(_pick(x, contacts) for x in credence)),
-        )
-        return listen(own, reach[listeners], sources, weights[contacts], real)
+        sources = jax.tree.map(lambda x: _pick(x, contacts), (logs, p))
+        own, within = _pick(p, listeners), _pick(reach, listeners)
+        return listen(own, within, sources, _pick(weights, contacts), real)
 
     def listen_in(circle: Circle) -> Heard:
-        at_once = tier.pairs // (len(circle.contacts) * credence.p[:, 0].size)
-        return _in_slices(listen_to_contacts, [x[..., None] for x in circle], at_once)
+        at_once = tier.pairs // (len(circle.contacts) * p[:, 0].size)
+        return _in_slices(listen_to_contacts, list(circle), at_once)
 
     pairwise = {name: values[None] for name, values in numbers.items()}
     reach = jnp.broadcast_to(epsilon * MARGIN, weights.shape)
-    if isinstance(world.network, tuple):
-        place = jnp.argsort(jnp.concatenate([circle.listeners for circle in world.network]))
-        parts = [listen_in(circle) for circle in world.network]
+    if isinstance(network, tuple):
+        place = jnp.argsort(jnp.concatenate([circle.listeners for circle in network]), axis=0)
+        parts = [listen_in(circle) for circle in network]
         return jax.tree.map(lambda *x: _pick(jnp.concatenate(x, axis=-2), place), *parts)
 
-    listeners = (credence.p, reach, None if world.network is None else world.network[..., None])
+    listeners = (p, reach, network)
     at_once = len(weights) if tier.hearing == "all" else tier.pairs // weights.size
     return _in_slices(listen_to_all, listeners, at_once)
 
 
 def _pick(x: Array, agents: Array) -> Array:
-    """Some agents of [..., agent, run]."""
-    return settle(jnp.take(x, agents, axis=-2, mode="clip"))
+    """Some agents of [..., agent, run]. They are named by [..., run], or by [..., 1] for all."""
+    if agents.shape[-1] == 1:
+        return settle(jnp.take(x, agents[..., 0], axis=-2, mode="clip"))
+    return settle(jax.vmap(partial(jnp.take, axis=-1, mode="clip"), -1, -1)(x, agents))
 
 
 def _in_slices(listen: Callable[..., Heard], inputs: Sequence[Any], at_once: int) -> Heard:

@@ -8,20 +8,26 @@ import numpy as np
 
 from geopool.errors import InputError
 from geopool.keys import label_of
-from geopool.models.community import inputs, kinds
+from geopool.models.community import inputs, kinds, networks
 from geopool.models.community.check import check
+from geopool.models.community.histories import rules_out_truth
 from geopool.models.community.measures import FARTHEST, Measure
 from geopool.models.community.program import Program, make_program
 from geopool.models.community.tiers import batch_lanes
-from geopool.models.community.world import ignored_keys
 from geopool.models.contract import Batch, Job, Kernel, Output
 
 
 def build(job: Job) -> Kernel:
     """The kernel of one job."""
     program = make_program(job)
-    structure, world, values = program.structure, program.world, job.values
+    structure, values = program.structure, job.values
     outputs = {name: output for m in structure.measures for name, output in _outputs(program, m)}
+    sampler, size = program.sampler, program.sampler.size
+    if values["kinds"]:
+        outputs["agents_by_kind"] = Output("agents of each kind", ("kind",))
+    if sampler.may_rule_out_truth:
+        notice = "some agent's prior rules out the truth"
+        outputs["truth_ruled_out"] = Output(f"1 if {notice}", notice=notice)
     coords = {
         "kind": np.array(values["kinds"] or (), object),
         "round": np.arange(1, structure.records + 1) * (values["record_every"] or 0),
@@ -31,21 +37,34 @@ def build(job: Job) -> Kernel:
     used = {dim: coords[dim] for output in outputs.values() for dim in output.dims}
     stored = sum(int(np.prod([len(used[dim]) for dim in x.dims])) for x in outputs.values())
     read = {source for sources in program.sources.values() for source in sources}
-    read |= set(kinds.sources(values, "update"))
+    read |= {*kinds.sources(values, "update"), *sampler.keys}
     numbers = {key for key, value in values.items() if isinstance(value, np.ndarray)}
-    half = math.prod(len(values[key]) for key in numbers) * math.ceil(job.lengths["run"] / 2)
+    half = math.prod(
+        job.lengths[x] for x in {job.along[x] for x in numbers & job.along.keys()}
+    ) * math.ceil(job.lengths["run"] / 2)
     rules = [measure.rule for measure in structure.measures if measure.rule]
+    credences = size.agents * size.hypotheses
+    graph = 0 if size.one_graph else size.pairs * (2 if size.network == "dense" else 40)
+    drawn = graph + 40 * size.priors * size.hypotheses + 32 * size.agents
     return Kernel(
         compute=partial(_compute, job, program),
         outputs=outputs,
         coords=used,
         random=True,
-        lanes=batch_lanes(world, structure.tiers, job.platform, half),
-        lane_bytes=24 * stored + 3 * job.dtype.itemsize * values["agents"] * len(world.chances),
-        ignores=frozenset(ignored_keys(values) | ({"update", *numbers} - read)),
+        lanes=batch_lanes(size, structure.tiers, job.platform, half),
+        lane_bytes=24 * stored + 3 * job.dtype.itemsize * credences + int(drawn / size.sharing),
+        ignores=frozenset(_ignored(program) | ({"update", *numbers} - read)),
         variant=" ".join(rule.digest for rule in rules if not rule.built_in),
+        cycle=sampler.cycle,
         check=partial(check, program),
     )
+
+
+def _ignored(program: Program) -> set[str]:
+    values = program.sampler.values
+    ignored = {"degree", "rewire", "directed"} - set(networks.network_keys(values["network"]))
+    ignored |= {"truth"} if values["chances"] == "coin" else {"bias", "hypotheses"}
+    return ignored if program.sampler.draws else ignored | {"redraw"}
 
 
 def _outputs(program: Program, measure: Measure) -> Iterator[tuple[str, Output]]:
@@ -63,8 +82,13 @@ def _outputs(program: Program, measure: Measure) -> Iterator[tuple[str, Output]]
 
 
 def _compute(job: Job, program: Program, batch: Batch) -> dict[str, np.ndarray]:
-    totals, traces = program.run(batch)
-    results = {}
+    histories = program.sampler.draw(batch)
+    totals, traces = program.run(batch, histories)
+    sizes = kinds.counts(histories.kind, len(program.structure.updates)).T
+    sizes = sizes.take(histories.index, axis=0, mode="clip")
+    results = {"agents_by_kind": sizes.astype(job.dtype)} if job.values["kinds"] else {}
+    if program.sampler.may_rule_out_truth:
+        results["truth_ruled_out"] = rules_out_truth(histories)[histories.index].astype(job.dtype)
     for measure in program.structure.measures:
         if measure.watches:
             _refuse_nan(job, batch, measure, np.asarray(totals[measure.name])[..., 0])
@@ -73,6 +97,9 @@ def _compute(job: Job, program: Program, batch: Batch) -> dict[str, np.ndarray]:
             values = np.asarray((traces if by_round else totals)[measure.name])
             audience = slice(1, None) if "kind" in output.dims else 0
             results[name] = values[(slice(None),) * (2 + by_round) + (audience,)]
+            if "kind" in output.dims:
+                empty = (sizes[:, :, None] if by_round else sizes) == 0
+                results[name] = np.where(empty, np.nan, results[name])
     return results
 
 

@@ -46,24 +46,30 @@ def _count(most: int, least: int = 1) -> Number:
     return Number(least, most, whole=True)
 
 
+def _drawn(name: str, default: float, parse: Number, about: str) -> Key:
+    """A number that a run's draws read. Cells that agree on all of these share their evidence."""
+    return Key(name, default, parse, about, "number", leading=True)
+
+
 KEYS = (
     Key("agents", 50, _count(MAX_AGENTS), "agents in the community"),
     Key("rounds", 500, _count(10_000_000), "rounds of flipping, updating and pooling"),
     Key("hypotheses", 11, _count(10_001, 2), "candidate biases, evenly spaced from 0 to 1"),
     Key("chances", "coin", inputs.read_chances, "coin, die, or a table", tabular=True),
-    Key("bias", 0.3, Number(0, 1, words=("prior", "even")), "the coin's true bias"),
+    _drawn("bias", 0.3, Number(0, 1, words=("prior", "even")), "the coin's true bias"),
     Key("off_grid", False, flag, "allow a bias that is not a hypothesis", "setting"),
     Key("truth", "prior", text, "the true hypothesis of a die or table, by name"),
     Key("flips", None, inputs.read_flips, "recorded flips to replay", "setting"),
     Key("flips_per_round", 1, _count(1000), "flips that each agent sees in a round"),
-    Key("misread", 0, _chance, "chance of reading a flip as another outcome"),
+    _drawn("misread", 0, _chance, "chance of reading a flip as another outcome"),
     Key("prior", "beta", inputs.read_prior, "beta, random, or a table", tabular=True),
-    Key("prior_a", 1, Number(1, MAX_NUMBER), "the Beta prior's a: 1 more than its heads"),
-    Key("prior_b", 1, Number(1, MAX_NUMBER), "the Beta prior's b: 1 more than its tails"),
+    _drawn("prior_a", 1, Number(1, MAX_NUMBER), "the Beta prior's a: 1 more than its heads"),
+    _drawn("prior_b", 1, Number(1, MAX_NUMBER), "the Beta prior's b: 1 more than its tails"),
     Key("network", "complete", read_network, "who may hear whom", tabular=True),
     Key("degree", 4, _count(MAX_AGENTS), "contacts of each agent, on average"),
-    Key("rewire", 0.1, _chance, "chance that a small world's edge is rewired"),
+    _drawn("rewire", 0.1, _chance, "chance that a small world's edge is rewired"),
     Key("directed", False, flag, "an edge a,b lets a hear b, but not b hear a"),
+    Key("redraw", True, flag, "draw graphs, priors and kinds afresh for each run"),
     Key("kinds", None, kinds.read_kinds, "names of the kinds in a mixed community", "setting"),
     Key("update", "expl", partial(_read_rule, rule.update), "the update rule"),
     Key("pool", "geometric", partial(_read_rule, rule.pool), "the pool"),

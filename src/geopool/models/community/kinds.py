@@ -4,6 +4,7 @@
 community's value.
 """
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,6 +14,7 @@ import numpy as np
 
 from geopool.errors import InputError
 from geopool.keys import Key, Number, flag, list_of
+from geopool.models.contract import Job
 
 OWN = ("update", "c", "scale", "epsilon", "misread", "prior_a", "prior_b")
 """The keys that a kind may set for itself."""
@@ -33,8 +35,9 @@ def read_kinds(given: Any) -> tuple[str, ...]:
 
 def kind_keys(names: tuple[str, ...], shared: tuple[Key, ...]) -> tuple[Key, ...]:
     """The keys that these kinds add."""
+    about = "share of the agents; unset kinds split what is left"
     own = [
-        Key("share", None, Number(0, 1), "share of the agents; unset kinds split what is left"),
+        Key("share", None, Number(0, 1), about, "number", leading=True),
         Key("listens", None, flag, "false for agents who never pool"),
         *(key for key in shared if key.name in OWN),
     ]
@@ -52,17 +55,45 @@ def listening(values: Mapping[str, Any]) -> list[bool]:
     return [values.get(source) is not False for source in sources(values, "listens")]
 
 
-def assign(values: Mapping[str, Any]) -> np.ndarray:
-    """Each agent's kind. Kinds take consecutive agents, rounded by the largest remainder."""
-    shares = np.array([values.get(source) for source in sources(values, "share")], float)
-    unset, given = np.isnan(shares), np.nansum(shares)
-    if given > 1 + 1e-6 or (given < 1 - 2e-3 and not unset.any()):
-        listed = ", ".join(f"{n}_share={x:g}" for n, x in zip(values["kinds"], shares, strict=True))
-        raise InputError(
-            f"the shares must sum to 1, not {given:g}: {listed.replace('nan', 'null')}"
-        )
-    shares[unset] = max(1 - given, 0) / max(unset.sum(), 1)
-    exact = np.round(shares / shares.sum() * values["agents"], 9)
-    sizes = exact.astype(int)
-    sizes[np.argsort(sizes - exact, kind="stable")[: values["agents"] - sizes.sum()]] += 1
-    return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+def check_shares(job: Job) -> None:
+    """Refuse shares that cannot sum to 1 at some point of the job."""
+    names = [f"{name}_share" for name in job.values["kinds"] or ()]
+    given = [name for name in names if job.values[name] is not None]
+    most, least = (sign * job.largest(**dict.fromkeys(given, sign)) for sign in (1, -1))
+    if most > 1 + 1e-6 or (given and given == names and least < 1 - 2e-3):
+        wrong = most if most > 1 + 1e-6 else least
+        raise InputError(f"the shares must sum to 1, not {wrong:g}: {' + '.join(given)}")
+
+
+def shares_are_whole(job: Job) -> bool:
+    """Whether every kind has a whole number of agents at every point of the job."""
+    given = [x for x in sources(job.values, "share") if job.values.get(x) is not None]
+    axes = {job.along.get(name, name): len(job.values[name]) for name in given}
+    if set(given) & set(job.tuned) or math.prod(axes.values()) > 10**6:
+        return False
+    place = dict(zip(axes, np.indices(tuple(axes.values())), strict=True))
+    numbers = {x: job.values[x][place[job.along.get(x, x)].ravel()] for x in given}
+    return not (sizes(job.values, numbers, math.prod(axes.values())) % 1).any()
+
+
+def sizes(values: Mapping[str, Any], numbers: Mapping[str, np.ndarray], count: int) -> np.ndarray:
+    """The agents that each kind is due, by [kind, point], from its share at `count` points."""
+    shares = np.stack([numbers.get(x, np.full(count, np.nan)) for x in sources(values, "share")])
+    unset = np.isnan(shares)
+    left = np.maximum(1 - np.nansum(shares, axis=0), 0) / np.maximum(unset.sum(axis=0), 1)
+    shares = np.where(unset, left, shares)
+    return np.round(shares / shares.sum(axis=0) * values["agents"], 9)
+
+
+def largest_remainders(exact: np.ndarray) -> np.ndarray:
+    """Sizes by [kind, point], rounded so as to keep their sum."""
+    whole = exact.astype(int)
+    rank = np.argsort(whole - exact, axis=0, kind="stable").argsort(axis=0)
+    return whole + (rank < np.rint((exact - whole).sum(axis=0)))
+
+
+def counts(labels: np.ndarray, length: int) -> np.ndarray:
+    """From each agent's label by [agent, history]: how many have each, by [label, history]."""
+    width = labels.shape[1]
+    cells = labels.astype(np.int64) * width + np.arange(width)
+    return np.bincount(cells.ravel(), minlength=length * width).reshape(length, width)

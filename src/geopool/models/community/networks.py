@@ -1,16 +1,18 @@
 """Who may hear whom: graphs by name, from an edge list or from NetworkX."""
 
-from collections.abc import Mapping
-from functools import lru_cache
+import math
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 from geopool.errors import InputError, unknown
 from geopool.keys import Named
 from geopool.models.community.inputs import load_matrix
-from geopool.models.community.structure import Circle
+from geopool.models.community.structure import Circle, Form, Network
+from geopool.models.contract import Job
 
 SHAPES = {
     "complete": (),
@@ -20,6 +22,14 @@ SHAPES = {
     "random": ("degree",),
 }
 """The named graphs, each with the keys that it reads."""
+
+RANDOM = ("small_world", "random")
+
+MAX_CONTACTS = 20_000_000
+"""The most that agents × degree may be."""
+
+MISFIT = 1e-9
+"""About the chance that a random graph has more contacts than there are places for."""
 
 DENSE = 0.2
 """From this share of all pairs, a mask over every pair is faster than lists of contacts."""
@@ -45,49 +55,173 @@ def network_keys(network: Named | str) -> tuple[str, ...]:
     return ("directed",) if isinstance(network, Named) else SHAPES[network]
 
 
-def wire(values: Mapping[str, Any], seed: int) -> np.ndarray | tuple[Circle, ...] | None:
-    """A job's network, in the form that `World.network` takes."""
-    network = values["network"]
-    if network == "complete":
-        return None
-    options = {key: values[key] for key in network_keys(network)}
-    return _wire(network, values["agents"], seed, **options)
+class Graphs:
+    """A job's graphs, in the form that `Histories.network` takes."""
+
+    def __init__(self, job: Job) -> None:
+        values = self.values = job.values
+        self.seed, self.agents, self.network = job.seed, values["agents"], values["network"]
+        self.degree = values["degree"] if "degree" in network_keys(self.network) else 0
+        self._check()
+        several = self.network == "small_world" and len(values["rewire"]) > 1
+        self.shared = not (self.network in RANDOM and (values["redraw"] or several))
+        """Whether one graph serves the whole job."""
+        if self.network == "complete":
+            self.widths = np.full(self.agents, self.agents)
+        elif self.shared:
+            self.widths = _widths(self._sizes(self._fixed(values["rewire"][0])))
+        else:
+            certain = self.degree // 2 if self.network == "small_world" else 0
+            self.widths = _likely_widths(self.agents, 1 + certain, self.degree - certain)
+        places = int(self.widths.sum())
+        sparse = places < DENSE * self.agents**2
+        self.form: Form = (
+            "sparse" if sparse else "complete" if self.network == "complete" else "dense"
+        )
+        self.pairs = places if sparse else self.agents**2
+
+    def draw(self, rewire: np.ndarray, runs: np.ndarray) -> Network:
+        """The graph of each value of `rewire` in each run, or the one that all of them share."""
+        if self.shared:
+            return self._only
+        chances, which = np.unique(rewire, return_inverse=True)
+        if self.values["redraw"]:
+            graphs = [self._fresh(chance, run) for chance in chances for run in runs.tolist()]
+            column = (which[:, None] * len(runs) + np.arange(len(runs))).ravel()
+        else:
+            graphs, column = [self._fixed(chance) for chance in chances], which.repeat(len(runs))
+        return jax.tree.map(lambda x: x[..., column], self._arrange(graphs))
+
+    @cached_property
+    def _only(self) -> Network:
+        if self.form == "complete":
+            return None
+        return self._arrange([self._fixed(self.values["rewire"][0])])
+
+    def _check(self) -> None:
+        if self.degree >= self.agents:
+            raise InputError(f"degree must be below agents ({self.agents}), not {self.degree}")
+        if self.degree % 2 and self.network != "random":
+            raise InputError(f"degree must be even for network={self.network}, not {self.degree}")
+        if (size := self.agents * self.degree) > MAX_CONTACTS:
+            raise InputError(f"agents × degree is {size:,}, but the limit is {MAX_CONTACTS:,}")
+
+    def _sizes(self, pairs: np.ndarray) -> np.ndarray:
+        """How many agents each one may hear, itself included."""
+        return 1 + np.bincount(pairs[0], minlength=self.agents)
+
+    def _fixed(self, rewire: float) -> np.ndarray:
+        """The graph that every run shares, as its listeners and their sources."""
+        directed = isinstance(self.network, Named) and self.values["directed"]
+        return _fixed(self.network, self.agents, self.degree, rewire, directed, self.seed)
+
+    def _fresh(self, rewire: float, run: int) -> np.ndarray:
+        """One run's own graph."""
+        rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(run,)))
+        while True:
+            if self.network == "random":
+                pairs = _both_ways(erdos_renyi(rng, self.agents, self.degree))
+            else:
+                pairs = _both_ways(watts_strogatz(rng, self.agents, self.degree, rewire))
+            if self.form == "dense" or (np.sort(self._sizes(pairs)) <= self.widths).all():
+                return pairs
+
+    def _arrange(self, graphs: list[np.ndarray]) -> Network:
+        """Graphs side by side, as a mask or as tables of contacts."""
+        agents, count = self.agents, len(graphs)
+        listener, source = np.concatenate(graphs, axis=1)
+        graph = np.arange(count).repeat([pairs.shape[1] for pairs in graphs])
+        if self.form == "dense":
+            allowed = np.eye(agents, dtype=bool)[:, :, None].repeat(count, axis=2)
+            allowed[source, listener, graph] = True
+            return allowed
+
+        rows = np.arange(count * agents)
+        pairs = np.concatenate(
+            [(graph * agents + listener) * agents + source, rows * agents + rows % agents]
+        )
+        row, source = np.divmod(np.sort(pairs), agents)
+        sizes = np.bincount(row)
+        starts, sizes = (x.reshape(count, agents).T for x in (sizes.cumsum() - sizes, sizes))
+        narrowest = _width_class(sizes) if self.shared else sizes
+        order, circles = np.argsort(narrowest, axis=0, kind="stable"), []
+        for width in np.unique(self.widths):
+            listeners, place = order[self.widths == width], np.arange(width)[:, None, None]
+            start, size = (np.take_along_axis(x, listeners, axis=0) for x in (starts, sizes))
+            assert size.max() <= width
+            contacts = np.where(place < size, source.take(start + place, mode="clip"), listeners)
+            circles.append(
+                Circle(listeners.astype(np.int32), contacts.astype(np.int32), place < size)
+            )
+        return tuple(circles)
+
+
+def erdos_renyi(rng: np.random.Generator, agents: int, degree: int) -> np.ndarray:
+    """The edges of G(n, p), found by skipping over the pairs that are left out."""
+    pairs, mean = agents * (agents - 1) // 2, agents * degree / 2
+    draws = rng.random(int(mean + 10 * math.sqrt(mean)) + 30)
+    with np.errstate(divide="ignore"):
+        chosen = np.cumsum(np.floor(np.log1p(-draws) / np.log1p(-mean / pairs)) + 1) - 1
+    return _pair(chosen[chosen < pairs].astype(int), agents)
+
+
+def watts_strogatz(rng: np.random.Generator, agents: int, degree: int, rewire: float) -> np.ndarray:
+    """The edges of a ring, each moved in turn, with chance `rewire`, to an agent not yet joined."""
+    edges = _pair(np.arange(agents * degree // 2), agents)
+    chance, aim = rng.random(edges.shape)
+    moved = np.flatnonzero(chance < rewire)
+    changed: set[tuple[int, int]] = set()
+    degrees, ends = [degree] * agents, []
+
+    def joined(a: int, b: int) -> bool:
+        return (min(abs(a - b), agents - abs(a - b)) <= degree // 2) != ((a, b) in changed)
+
+    for start, old, new in np.vstack([edges[:, moved], aim[moved] * agents]).astype(int).T.tolist():
+        end = old
+        if degrees[start] < agents - 1:
+            end = new
+            while joined(start, end):
+                end = int(rng.random() * agents)
+            changed ^= {(start, old), (old, start), (start, end), (end, start)}
+            degrees[old] -= 1
+            degrees[end] += 1
+        ends.append(end)
+    edges[1, moved] = ends
+    return edges
+
+
+def _pair(number: np.ndarray, agents: int) -> np.ndarray:
+    """Pairs of agents by number: first those one step apart on a ring, then two, and so on."""
+    return np.stack([number % agents, (number + number // agents + 1) % agents])
+
+
+def _both_ways(edges: np.ndarray) -> np.ndarray:
+    return np.concatenate([edges, edges[::-1]], axis=1)
 
 
 @lru_cache(maxsize=64)
-def _wire(
-    network: Named | str, agents: int, seed: int, directed: bool = False, **shape: Any
-) -> np.ndarray | tuple[Circle, ...]:
-    named = isinstance(network, str)
-    edges = _generate(str(network), agents, seed, **shape) if named else _listed(network, agents)
-    selves = np.repeat(np.arange(agents)[:, None], 2, axis=1)
-    listener, source = np.unique(
-        np.concatenate([edges, selves, edges if directed else edges[:, ::-1]]), axis=0
-    ).T
-    if len(listener) < DENSE * agents**2:
-        return _circles(listener, source)
-    allowed = np.zeros((agents, agents), bool)
-    allowed[source, listener] = True
-    return allowed
+def _fixed(
+    network: Named | str, agents: int, degree: int, rewire: float, directed: bool, seed: int
+) -> np.ndarray:
+    if isinstance(network, Named):
+        edges = _listed(network, agents).T
+        pairs = np.unique(edges if directed else _both_ways(edges), axis=1)
+        return pairs[:, pairs[0] != pairs[1]]
+    if network == "star":
+        return _both_ways(np.stack([np.zeros(agents - 1, int), np.arange(1, agents)]))
+    if network == "ring":
+        return _both_ways(_pair(np.arange(agents * degree // 2), agents))
 
+    import networkx as nx  # noqa: PLC0415 (slow to import, and most sweeps do without it)
 
-def _generate(name: str, agents: int, seed: int, degree: int = 0, rewire: float = 0) -> np.ndarray:
-    import networkx as nx  # noqa: PLC0415 (slow to import, and most sweeps have no network)
-
-    if degree >= agents:
-        raise InputError(f"degree must be below agents ({agents}), not {degree}")
-    if degree % 2 and name != "random":
-        raise InputError(f"degree must be even for network={name}, not {degree}")
-    if name == "star":
-        graph = nx.star_graph(agents - 1)
-    elif name == "random":
+    if network == "random":
         graph = nx.fast_gnp_random_graph(agents, degree / (agents - 1), seed)
     else:
         graph = nx.watts_strogatz_graph(agents, degree, rewire, seed)
-    return np.array(graph.edges, int).reshape(-1, 2)
+    return _both_ways(np.array(graph.edges, int).reshape(-1, 2).T)
 
 
-def _listed(network: Any, agents: int) -> np.ndarray:
+def _listed(network: Named, agents: int) -> np.ndarray:
     edges = network.value.values
     for row, column in np.argwhere(~np.isin(edges, np.arange(agents)))[:1]:
         raise InputError(
@@ -97,15 +231,33 @@ def _listed(network: Any, agents: int) -> np.ndarray:
     return np.asarray(edges, int)
 
 
-def _circles(listener: np.ndarray, source: np.ndarray) -> tuple[Circle, ...]:
-    """Sorted pairs as tables of contacts. A hub gets its own, so the cost follows the edges."""
-    _, starts, sizes = np.unique(listener, return_index=True, return_counts=True)
-    classes = np.ceil(np.log2(np.maximum(sizes, 8)))
-    circles = []
-    for size_class in np.unique(classes):
-        listeners = np.flatnonzero(classes == size_class)
-        place = np.arange(sizes[listeners].max())[:, None]
-        real = place < sizes[listeners]
-        contacts = np.where(real, source.take(starts[listeners] + place, mode="clip"), listeners)
-        circles.append(Circle(listeners.astype(np.int32), contacts.astype(np.int32), real))
-    return tuple(circles)
+def _width_class(sizes: np.ndarray) -> np.ndarray:
+    return np.ceil(np.log2(np.maximum(sizes, 8)))
+
+
+def _widths(sizes: np.ndarray) -> np.ndarray:
+    """Rising places for listeners of these sizes. A hub gets its own, so cost follows the edges."""
+    sizes = np.sort(sizes)
+    return sizes[np.searchsorted(_width_class(sizes), _width_class(sizes), "right") - 1]
+
+
+def _likely_widths(agents: int, certain: int, mean: int) -> np.ndarray:
+    """`_widths` for almost any graph whose sizes are `certain` plus a Poisson count at most.
+
+    Compiled shapes then do not depend on the draw. A graph that does not fit is drawn again.
+    """
+    from scipy.special import pdtrc  # noqa: PLC0415 (slow to import)
+
+    def exceeded(mean: float, chance: float) -> int:
+        """The least count that a Poisson variable exceeds with at most this chance."""
+        return int(np.argmax(pdtrc(np.arange(2 * mean + 100), mean) <= chance))
+
+    widest = min(certain + exceeded(mean, MISFIT / agents), agents)
+    width = min(certain + exceeded(mean, 0.06), widest)
+    widths = np.full(agents, width)
+    while width < widest:
+        # An edge widens two agents at once, so their count has a tail like a Poisson's root.
+        wider = exceeded(agents * pdtrc(width - certain, mean), MISFIT**2)
+        width = min(2 * width, widest)
+        widths[max(agents - wider, 0) :] = width
+    return widths

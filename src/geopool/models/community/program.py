@@ -11,6 +11,7 @@ import numpy as np
 from geopool.errors import InputError
 from geopool.keys import Named
 from geopool.models.community import kinds, twins
+from geopool.models.community.histories import Sampler
 from geopool.models.community.measures import (
     BRIER,
     FARTHEST,
@@ -21,9 +22,8 @@ from geopool.models.community.measures import (
     watching,
 )
 from geopool.models.community.schedule import Results, drive
-from geopool.models.community.structure import SHARED, Structure, World
+from geopool.models.community.structure import SHARED, Histories, Structure, World
 from geopool.models.community.tiers import PATCH, STRETCH, choose_tiers
-from geopool.models.community.world import make_world
 from geopool.models.contract import Batch, Job
 from geopool.rules import Rule
 from geopool.rules.custom import checked
@@ -39,6 +39,7 @@ class Program:
 
     structure: Structure
     world: World
+    sampler: Sampler
     sources: Mapping[str, list[str | float]]
     """For each number that the engine reads: by kind, the key that gives it, or its value."""
     platform: str
@@ -52,10 +53,10 @@ class Program:
             for name, sources in self.sources.items()
         }
 
-    def run(self, batch: Batch) -> Results:
-        """Simulate a batch."""
+    def run(self, batch: Batch, histories: Histories) -> Results:
+        """Simulate a batch, given what was drawn for it."""
         numbers = self.numbers(batch.numbers, len(batch.live))
-        play = partial(drive, self.platform, self.structure, self.world, numbers, batch.runs)
+        play = partial(drive, self.platform, self.structure, self.world, histories, numbers)
         if FARTHEST in self.structure.measures:
             return twins.play_once(play, batch.numbers, batch.live)
         return play(batch.live)
@@ -64,7 +65,8 @@ class Program:
 def make_program(job: Job) -> Program:
     """Validate a job, and settle how to simulate it."""
     values = job.values
-    world = make_world(values, job.seed)
+    sampler = Sampler(job)
+    world = sampler.world
 
     def rule(chosen: Named) -> Rule:
         return checked(chosen.value, len(world.chances), job.dtype)
@@ -78,6 +80,7 @@ def make_program(job: Job) -> Program:
     measures += [STUCK, *(watching(rule) for rule in used if not rule.built_in)]
     # On a GPU, the first runs alone would not fill the card.
     copying = job.platform == "cpu" and len(values["epsilon"]) >= twins.WORTH_COPYING
+    copying &= job.along.get("epsilon", "epsilon") == "epsilon"
     if copying and not any("epsilon" in rule.parameters for rule in used):
         measures.append(FARTHEST)
 
@@ -94,14 +97,14 @@ def make_program(job: Job) -> Program:
         pool=pool,
         distance=distance,
         measures=tuple({measure.name: measure for measure in measures}.values()),
-        tiers=choose_tiers(world, sharing, job.platform),
+        tiers=choose_tiers(sampler.size, sharing, job.platform),
         dtype=job.dtype,
         stretch=min(STRETCH, values["rounds"]),
         patch=PATCH[job.platform],
         flips_per_round=values["flips_per_round"],
         records=values["rounds"] // every if every else 0,
     )
-    return Program(structure, world, _sources(values, structure), job.platform)
+    return Program(structure, world, sampler, _sources(values, structure), job.platform)
 
 
 def _sources(values: Mapping[str, Any], structure: Structure) -> dict[str, list[str | float]]:

@@ -10,10 +10,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from geopool.models.community.hearing import hear
-from geopool.models.community.structure import Structure, Tier, World, shared_numbers
+from geopool.models.community.structure import Network, Structure, Tier, World, shared_numbers
 from geopool.models.community.traits import Facts
-from geopool.rules import Rule
-from geopool.rules.logspace import Credence, normalise
+from geopool.rules import Rule, extended
+from geopool.rules.logspace import Credence
 
 
 class Opinion(NamedTuple):
@@ -22,6 +22,8 @@ class Opinion(NamedTuple):
     log_p: Array
     neighbours: Array | None
     """The size of its last neighbourhood, by [1, agent, run], if an update reads that."""
+    order: Array | None
+    """If the pool compounds: the exponent that extends the range of each of `log_p`."""
 
 
 class Played(NamedTuple):
@@ -41,6 +43,7 @@ def play_round(
     structure: Structure,
     tier: Tier,
     world: World,
+    network: Network,
     numbers: Mapping[str, Array],
     opinion: Opinion,
     facts: Facts,
@@ -51,12 +54,14 @@ def play_round(
     shared = shared_numbers(numbers)
     own = {name: _by_kind(facts, list(values[:, None])) for name, values in numbers.items()}
     neighbours = None if opinion.neighbours is None else opinion.neighbours[0]
-    offered = {**own, **facts.inputs, "log_p": opinion.log_p, "neighbours": neighbours}
+    before = extended.Logs(opinion.log_p, opinion.order)
+    shown = extended.for_update(before, facts.inputs["log_likelihood"])
+    offered = {**own, **facts.inputs, "log_p": shown.log_p, "neighbours": neighbours}
 
     shape = opinion.log_p.shape
     masses = {rule: jnp.broadcast_to(rule.apply(offered), shape) for rule in structure.updates}
     log_mass = _by_kind(facts, [masses[rule] for rule in structure.updates])
-    updated, refuted = normalise(log_mass, otherwise=opinion.log_p)
+    kept, updated, refuted = extended.normalise(extended.updated(shown, log_mass), before)
     faults = {
         rule: _by_kind(facts, [_broken(masses[rule]) & (x == rule) for x in structure.updates])
         for rule in masses
@@ -64,18 +69,19 @@ def play_round(
     stuck = refuted.astype(weights.dtype)
     if tier.hearing == "none":
         played = Played(updated, updated, stuck, jnp.zeros_like(stuck), faults)
-        return opinion._replace(log_p=updated.log_p), played
+        return opinion._replace(**kept._asdict()), played
 
-    heard = hear(structure, tier, world, updated, weights, own["epsilon"], shared)
+    heard = hear(structure, tier, network, kept, updated.p, weights, own["epsilon"], shared)
     listens = (own["epsilon"] > 0) & ((now + 1) % world.pool_every == 0)
     pools = listens & (heard.size > 1)
-    pooled, contradicted = normalise(heard.log_mass, otherwise=updated.log_p, keep=~pools)
-    faults[structure.pool] = pools & _broken(heard.log_mass)
+    after, pooled, contradicted = extended.normalise(heard.mass, kept, keep=~pools)
+    faults[structure.pool] = pools & _broken(heard.mass.log_p)
     faults[structure.distance] = listens & jnp.isnan(heard.farthest)
     if neighbours is not None:
         neighbours = jnp.where(listens, heard.size, neighbours)[None]
     stuck += (pools & contradicted).astype(weights.dtype)
-    return Opinion(pooled.log_p, neighbours), Played(updated, pooled, stuck, heard.farthest, faults)
+    played = Played(updated, pooled, stuck, heard.farthest, faults)
+    return Opinion(after.log_p, neighbours, after.order), played
 
 
 def _by_kind(facts: Facts, choices: list[Array]) -> Array:

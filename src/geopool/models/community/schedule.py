@@ -16,7 +16,7 @@ from jax import Array, lax
 from geopool import runtime
 from geopool.models.community.evidence import Record, begin, observe
 from geopool.models.community.store import Store, Stretch, fill, play_tier
-from geopool.models.community.structure import Data, Structure, World
+from geopool.models.community.structure import Data, Histories, Structure, World
 from geopool.rules.folds import AT_ONCE
 
 
@@ -29,7 +29,11 @@ class Results(NamedTuple):
 
 
 def simulate(
-    structure: Structure, world: World, numbers: Mapping[str, Array], runs: Array, live: Array
+    structure: Structure,
+    world: World,
+    histories: Histories,
+    numbers: Mapping[str, Array],
+    live: Array,
 ) -> Results:
     """Play the `live` runs of some cells. Numbers are by [kind, cell], or [1, cell] if shared.
 
@@ -40,13 +44,13 @@ def simulate(
     def one_stretch(index: Array, state: tuple[Record, Store]) -> tuple[Record, Store]:
         record, store = state
         record, evidence = observe(structure, world, record, index)
-        stretch = Stretch(index, numbers, record.truth, evidence)
+        stretch = Stretch(index, numbers, histories, evidence)
         for level in range(len(structure.tiers)):
             queue = _queue(structure, index, level, store.turn, jnp)
             store = play_tier(structure, level, store, world, stretch, *queue)
         return record, store
 
-    start = _begin(structure, world, numbers, runs, live)
+    start = _begin(structure, world, histories, numbers, live)
     _, store = lax.fori_loop(0, -(-world.rounds // structure.stretch), one_stretch, start)
     return _results(structure, Results(store.totals, store.traces), live)
 
@@ -55,23 +59,25 @@ def drive(
     platform: str,
     structure: Structure,
     world: World,
+    histories: Histories,
     numbers: Mapping[str, np.ndarray],
-    runs: np.ndarray,
     live: np.ndarray,
 ) -> Results:
     """`simulate` with the turns dealt from Python, so that only the tiers in use are compiled."""
     stretches = -(-int(world.rounds) // structure.stretch)
     numbers = {name: values.astype(structure.dtype) for name, values in numbers.items()}
-    world, on_device = jax.device_put((world, numbers))
+    world, histories, on_device = jax.device_put((world, histories, numbers))
     look = runtime.jit(observe, platform, static=1, rows=_rows(len(world.chances)))
     start = runtime.jit(_begin, platform, static=1, rows="few")
-    sizes = [max(tier.capacity or len(world.kind), len(world.chances)) for tier in structure.tiers]
+    sizes = [
+        max(tier.capacity or len(world.present), len(world.chances)) for tier in structure.tiers
+    ]
     plays = [runtime.jit(play_tier, platform, 2, spent=1, rows=_rows(size)) for size in sizes]
 
-    record, store = start(structure, world, on_device, runs, live)
+    record, store = start(structure, world, histories, on_device, live)
     for index in range(stretches):
         record, evidence = look(structure, world, record, index)
-        stretch = Stretch(index, on_device, record.truth, evidence)
+        stretch = Stretch(index, on_device, histories, evidence)
         for level, play in enumerate(plays):
             queue, waiting = _queue(structure, index, level, np.array(store.turn), np)
             if waiting:
@@ -80,9 +86,13 @@ def drive(
 
 
 def _begin(
-    structure: Structure, world: World, numbers: Mapping[str, Array], runs: Array, live: Array
+    structure: Structure,
+    world: World,
+    histories: Histories,
+    numbers: Mapping[str, Array],
+    live: Array,
 ) -> tuple[Record, Store]:
-    return begin(structure, world, runs), fill(structure, world, numbers, live)
+    return begin(structure, world, histories), fill(structure, histories, numbers, live)
 
 
 def _rows(count: int) -> str:

@@ -12,7 +12,7 @@ from geopool.models.community import bitsets
 from geopool.models.community.evidence import Evidence
 from geopool.models.community.round import Opinion
 from geopool.models.community.stretch import Block, Tally, play_grouped, play_plain
-from geopool.models.community.structure import Data, Structure, World
+from geopool.models.community.structure import Data, Histories, Structure, World
 from geopool.rules.folds import settle
 
 T = TypeVar("T")
@@ -39,15 +39,18 @@ class Stretch(NamedTuple):
     index: Data
     numbers: Mapping[str, Array]
     """By [kind, cell]."""
-    truth: Array
-    """By run."""
+    histories: Histories
     evidence: Evidence
 
 
-def fill(structure: Structure, world: World, numbers: Mapping[str, Array], live: Array) -> Store:
+def fill(
+    structure: Structure, histories: Histories, numbers: Mapping[str, Array], live: Array
+) -> Store:
     """The store before the first round."""
-    hypotheses, priors = world.log_prior.shape
-    agents, kinds = len(world.kind), len(structure.updates)
+    hypotheses, priors, _ = histories.log_prior.shape
+    agents, kinds = len(histories.kind), len(structure.updates)
+    history = histories.index.ravel()
+    own = _columns(histories.prior, history)
     lanes, runs = live.size, live.shape[1]
 
     tier = jnp.broadcast_to(_tier_for(structure, jnp.array([max(2 * priors, FIRST_NEED)])), lanes)
@@ -57,15 +60,16 @@ def fill(structure: Structure, world: World, numbers: Mapping[str, Array], live:
         tier = jnp.where(alone, len(structure.tiers) - 1, tier)
 
     by_agent = alone[:, None] | (not structure.grouped)
-    prior = jnp.where(by_agent, world.prior[None], jnp.arange(agents)[None] % priors)
-    log_p = world.log_prior.T[prior]
+    prior = jnp.where(by_agent, own.T, jnp.arange(agents)[None] % priors)
+    log_p = histories.log_prior.T.at[history[:, None], prior].get(mode="clip")
     neighbours = jnp.ones((lanes, agents, 1)) if structure.reads("neighbours") else None
-    opinion = jax.tree.map(lambda x: x.astype(structure.dtype), Opinion(log_p, neighbours))
+    order = jnp.zeros_like(log_p) if structure.pool.compounds else None
+    opinion = jax.tree.map(lambda x: x.astype(structure.dtype), Opinion(log_p, neighbours, order))
 
     camps = None
     if structure.grouped:
-        sets = bitsets.pack(bitsets.digits(world.prior[:, None], (agents - 1).bit_length()))[..., 0]
-        camps = jnp.broadcast_to(sets[None], (lanes, *sets.shape))
+        sets = bitsets.pack(bitsets.digits(histories.prior, (agents - 1).bit_length()))
+        camps = jnp.moveaxis(_columns(sets, history), -1, 0)
 
     audiences = 1 + kinds * (kinds > 1)
     shapes = {
@@ -99,16 +103,20 @@ def play_tier(
     it does nothing.
     """
     tier, tiers = structure.tiers[level], len(structure.tiers)
-    lanes, runs = len(store.turn), len(stretch.truth)
+    histories = stretch.histories
+    lanes, runs = len(store.turn), histories.index.shape[1]
     start = stretch.index * structure.stretch
 
     def one_block(index: Array, store: Store) -> Store:
         lane = lax.dynamic_slice_in_dim(queue, index * tier.block, tier.block)
-        cell, run = lane // runs, lane % runs
+        cell, run = lane // runs, _columns(histories.index.ravel(), lane)
         hypotheses = jnp.arange(len(world.chances))[:, None, None]
-        truth = hypotheses == _columns(stretch.truth, run)[None, None]
+        truth = hypotheses == _columns(histories.truth, run)[None, None]
         numbers, evidence = _columns(stretch.numbers, cell), _columns(stretch.evidence, run)
-        block = settle(Block(numbers, truth, evidence, start))
+        network = jax.tree.map(
+            lambda x: x if x.shape[-1] == 1 else _columns(x, run), histories.network
+        )
+        block = settle(Block(numbers, truth, evidence, network, start))
 
         opinion = jax.tree.map(lambda x: _in_order(_rows(x, lane, tier.capacity).T), store.opinion)
         camps = None if tier.hearing == "none" else _lanes_last(store.camps, lane)

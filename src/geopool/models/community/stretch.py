@@ -11,7 +11,7 @@ from geopool.models.community import bitsets, groups
 from geopool.models.community.evidence import Evidence
 from geopool.models.community.measures import Measure, Scene, add_reading
 from geopool.models.community.round import Opinion, play_round
-from geopool.models.community.structure import Structure, Tier, World, shared_numbers
+from geopool.models.community.structure import Network, Structure, Tier, World, shared_numbers
 from geopool.models.community.traits import Facts, read
 from geopool.rules.folds import settle
 
@@ -26,6 +26,7 @@ class Block(NamedTuple):
     truth: Array
     """By [hypothesis, 1, run]."""
     evidence: Evidence
+    network: Network
     start: Array
 
 
@@ -68,7 +69,7 @@ def play_grouped(
 ) -> Outcome:
     """Play a stretch on groups of identical agents. `opinion` has a row per camp."""
     assert camps is not None
-    capacity, agents = opinion.log_p.shape[1], len(world.kind)
+    capacity, agents = opinion.log_p.shape[1], len(world.present)
     places = (capacity - 1).bit_length()
     everyone = bitsets.pack(world.present[None, :, None])[0, :, 0]
 
@@ -169,7 +170,7 @@ def _play(
     now = block.start + step
     facts = read(structure, world, traits)
     opinion, played = play_round(
-        structure, tier, world, block.numbers, opinion, facts, weights, now
+        structure, tier, world, block.network, block.numbers, opinion, facts, weights, now
     )
     ideal = jax.tree.map(lambda x: x[step][:, None], block.evidence.ideal)
     scene = Scene(*played, block.truth, ideal, shared_numbers(block.numbers), by_agent)

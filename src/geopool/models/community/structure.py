@@ -70,10 +70,34 @@ class Circle(NamedTuple):
     """Listeners with about as many contacts each, in a sparse network."""
 
     listeners: Data
+    """By listener and history. Each agent is in one circle."""
     contacts: Data
-    """By place and listener. Spare places repeat the listener."""
+    """By place, listener and history, the listener included. Spare places repeat the listener."""
     real: Data
-    """By place and listener: False for spare places."""
+    """By place, listener and history: False for spare places."""
+
+
+Network = Data | tuple[Circle, ...] | None
+"""Who may be heard, by source, listener and history, or as circles. None if everyone may."""
+
+Form = Literal["complete", "dense", "sparse"]
+
+
+class Size(NamedTuple):
+    """What the cost of a job's runs follows."""
+
+    agents: int
+    hypotheses: int
+    rounds: int
+    priors: int
+    """The most distinct priors in a run."""
+    network: Form
+    pairs: int
+    """The pairs of listener and source in a round, spare places included."""
+    one_graph: bool
+    """Whether all histories share their network."""
+    sharing: float
+    """How many cells share a history."""
 
 
 class World(NamedTuple):
@@ -85,21 +109,35 @@ class World(NamedTuple):
     record_every: Data
     chances: Data
     """By hypothesis and outcome."""
-    true_chances: Data
-    """The chances that flips really have, by the hypothesis that counts as true."""
-    truth: Data | None
-    """The chance that each hypothesis is a run's truth. None takes them in turn."""
-    log_prior: Data
-    """By hypothesis and distinct prior."""
-    prior: Data
-    """Each agent's column of `log_prior`."""
-    kind: Data
-    """By agent."""
     present: Data
     """By agent. The self-check of a large community leaves most of it out."""
-    misread: Data
-    """By agent: the chance of reading a flip as another outcome."""
     recorded: Data | None
     """Outcomes by round and agent, to use in place of random ones."""
-    network: Data | tuple[Circle, ...] | None
-    """Who may be heard, by source and listener, or as circles. None if everyone may."""
+
+
+class Histories(NamedTuple):
+    """What was drawn for a batch. A history is one run of the cells that share their evidence.
+
+    Histories lie along the last axis. For `kind`, `log_prior`, `prior` and `network`, that axis
+    has length 1 if all histories are alike.
+    """
+
+    index: Data
+    """The history of each lane, by cell and run."""
+    count: Data
+    """The histories from this one on are padding, which no lane reads."""
+    run: Data
+    """The run, whose flips these are."""
+    truth: Data
+    """The hypothesis that counts as true."""
+    true_chances: Data
+    """By outcome: the chances that flips really have."""
+    kind: Data
+    """By agent."""
+    misread: Data
+    """By kind: the chance of reading a flip as another outcome."""
+    log_prior: Data
+    """By hypothesis and prior. There are no more priors than agents, and some may be nobody's."""
+    prior: Data
+    """By agent: its place in `log_prior`."""
+    network: Network

@@ -34,7 +34,7 @@ def mark(structure: Structure, world: World, kind: Array, fresh: Array, counts: 
         seen = fresh if name == "best_now" else counts
         marks.append(statistic(settle(seen.astype(jnp.float64)), world.chances))
     if (kinds := len(structure.updates)) > 1:
-        of_kind = kind[None, :, None] == jnp.arange(kinds, dtype=jnp.int32)[:, None, None]
+        of_kind = kind[None] == jnp.arange(kinds, dtype=jnp.int32)[:, None, None]
         marks.append(jnp.broadcast_to(of_kind, (kinds, *fresh.shape[1:])))
     return settle(jnp.concatenate(settle(marks)))
 

@@ -1,0 +1,350 @@
+"""All that is drawn for a run before its first flip: the truth, kinds, priors and graph.
+
+Each draw depends on the seed and the run alone, so cells are paired. With `redraw=false` one draw
+of the priors and the graph serves every run, and kinds keep their order.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from jax import Array
+
+from geopool import runtime
+from geopool.errors import InputError, unknown
+from geopool.keys import Named
+from geopool.models.community import inputs, kinds, networks
+from geopool.models.community.structure import Histories, Size, World
+from geopool.models.contract import Batch, Job
+
+NEVER = 2**62
+
+MAX_CREDENCES = 200_000_000
+"""The most that agents × hypotheses may be. With a prior for each agent, it is a tenth of this."""
+
+_PLACES, _PRIORS = 2**16, 2**16 + 1
+"""Streams of random words. Stream 0 settles the truth and the shares, and flips take the next."""
+
+Numbers = Mapping[str, np.ndarray]
+"""Keys' values, by setting: a distinct combination of the numbers that a history reads."""
+
+
+class Sampler:
+    """Draws the histories of a job's batches. Making one validates the job, and draws nothing."""
+
+    def __init__(self, job: Job) -> None:
+        values = self.values = job.values
+        self.job, self.agents = job, values["agents"]
+        self.chances, self.names = inputs.experiment(values["chances"], values["hypotheses"])
+        self.truth = values["bias" if values["chances"] == "coin" else "truth"]
+        self._refuse_vast()
+        self._check_truth()
+        self._check_beta()
+        kinds.check_shares(job)
+        self.table = self._prior_table()
+        self.graphs = networks.Graphs(job)
+        self.keys = self._keys()
+        """The numbers that a history reads."""
+
+    @property
+    def world(self) -> World:
+        """What every run shares."""
+        values, flips = self.values, self.values["flips"]
+        return World(
+            seed=runtime.seed_words(self.job.seed),
+            rounds=np.int64(values["rounds"]),
+            pool_every=np.int64(values["pool_every"]),
+            record_every=np.int64(values["record_every"] or NEVER),
+            chances=self.chances,
+            present=np.ones(self.agents, bool),
+            recorded=flips and inputs.recorded_outcomes(flips, self.chances.shape[1]),
+        )
+
+    @property
+    def size(self) -> Size:
+        """What the cost of a run follows."""
+        if self.table is not None:
+            priors = self.table[0].shape[1]
+        else:
+            priors = self.agents if self.values["prior"] == "random" else len(self._beta_keys)
+        numbers = [key for key, x in self.values.items() if isinstance(x, np.ndarray)]
+        sharing = self._combinations(numbers) / self._combinations(self.keys)
+        return Size(
+            agents=self.agents,
+            hypotheses=len(self.names),
+            rounds=self.values["rounds"],
+            priors=min(priors, self.agents),
+            network=self.graphs.form,
+            pairs=self.graphs.pairs,
+            one_graph=self.graphs.shared,
+            sharing=1 if set(self.keys) & set(self.job.tuned) else sharing,
+        )
+
+    @property
+    def cycle(self) -> int:
+        """How many truths the runs take in turn."""
+        return len(self.names) if self._truth_is("even") else 1
+
+    @property
+    def draws(self) -> bool:
+        """Whether `redraw` makes a difference."""
+        mixed = self.values["kinds"] is not None
+        return (
+            self.values["prior"] == "random"
+            or self.values["network"] in networks.RANDOM
+            or (mixed and (self._on_named_network or not kinds.shares_are_whole(self.job)))
+        )
+
+    @property
+    def may_rule_out_truth(self) -> bool:
+        """Whether some agent's prior may give some run's truth no chance."""
+        zero = np.zeros(len(self.names), bool)
+        if self.table is not None:
+            zero = np.isinf(self.table[0]).any(axis=(1, 2))
+        elif self.values["prior"] == "beta":
+            zero[[0, -1]] = np.any(
+                [[self.values[x].max() > 1 for x in ab] for ab in self._beta_keys], 0
+            )
+        if self._truth_is("prior"):
+            return bool(zero.any()) and self.size.priors > 1
+        if isinstance(self.truth, np.ndarray):
+            return bool(zero[self._nearest(self.truth)[0]].any())
+        return bool(zero.any() if self._truth_is("even") else zero[self.names == self.truth].any())
+
+    def draw(self, batch: Batch) -> Histories:
+        """The histories of a batch: one for each of its settings in each of its runs."""
+        cells, runs = batch.live.shape
+        columns = [batch.numbers[key] for key in self.keys]
+        settings, setting = np.unique(np.stack(columns, axis=1), axis=0, return_inverse=True)
+        count = len(settings)
+        settings = settings[np.minimum(np.arange(self._room(count, cells)), count - 1)]
+        numbers = dict(zip(self.keys, settings.T.astype(float), strict=True))
+
+        kind = self._kinds(numbers, batch.runs)
+        log_prior, prior = self._priors(numbers, batch.runs, kind)
+        truth, true_chances = self._truths(numbers, batch.runs, log_prior, prior)
+        misread = np.stack([numbers[key] for key in kinds.sources(self.values, "misread")])
+        rewire = numbers.get("rewire", np.zeros(len(settings)))
+        return Histories(
+            index=(setting.reshape(-1, 1) * runs + np.arange(runs)).astype(np.int32),
+            count=np.int32(count * runs),
+            run=np.tile(batch.runs, len(settings)),
+            truth=truth.astype(np.int32),
+            true_chances=true_chances,
+            kind=kind,
+            misread=misread.repeat(runs, axis=1),
+            log_prior=log_prior,
+            prior=prior,
+            network=self.graphs.draw(rewire, batch.runs),
+        )
+
+    def _keys(self) -> tuple[str, ...]:
+        values = self.values
+        keys = [*kinds.sources(values, "misread"), *kinds.sources(values, "share")]
+        keys += ["bias"] * (values["chances"] == "coin")
+        keys += ["rewire"] * (values["network"] == "small_world")
+        keys += [key for pair in self._beta_keys for key in pair] * (values["prior"] == "beta")
+        return tuple(x for x in dict.fromkeys(keys) if isinstance(values.get(x), np.ndarray))
+
+    def _combinations(self, keys: Any) -> int:
+        """At most how many combinations of these numbers the job has."""
+        return math.prod({self.job.along.get(x, x): len(self.values[x]) for x in keys}.values())
+
+    def _room(self, settings: int, cells: int) -> int:
+        """The settings to make room for. Each new answer costs a compilation, so there are few."""
+        room = math.ceil(cells / self.size.sharing) + 1
+        while room < settings:
+            room *= 2
+        tuned = set(self.keys) & set(self.job.tuned)
+        return max(min(room, cells, cells if tuned else self._combinations(self.keys)), settings)
+
+    def _uniform(self, runs: np.ndarray, stream: int, *shape: int) -> np.ndarray:
+        """Uniform draws by [2, *shape, run]."""
+        draw = runtime.jit(_words, self.job.platform, static=2)
+        return (
+            np.asarray(draw(stream, shape, runtime.seed_words(self.job.seed), runs)) + 0.5
+        ) / 2**32
+
+    # Kinds
+
+    @property
+    def _on_named_network(self) -> bool:
+        return isinstance(self.values["network"], str) and self.values["network"] != "complete"
+
+    def _kinds(self, numbers: Numbers, runs: np.ndarray) -> np.ndarray:
+        """Each agent's kind, by [agent, history]."""
+        if self.values["kinds"] is None:
+            return np.zeros((self.agents, 1), np.int32)
+        exact = kinds.sizes(self.values, numbers, len(numbers[self.keys[0]]))
+        place = np.arange(self.agents)[:, None]
+        if not self.values["redraw"]:
+            ends = kinds.largest_remainders(exact).cumsum(axis=0)[:, :, None].repeat(len(runs), 2)
+        else:
+            # One offset rounds every boundary, which gives each kind its share on average.
+            ends = np.floor(exact.cumsum(axis=0).round(9)[:, :, None] + self._uniform(runs, 0)[1])
+            if self._on_named_network:
+                place = self._uniform(runs, _PLACES, self.agents, 1)[0, :, 0].argsort(0, "stable")
+        kind = sum((place[:, None] >= end).astype(np.int32) for end in ends[:-1])
+        return np.reshape(kind, (self.agents, -1))
+
+    # Priors
+
+    @property
+    def _beta_keys(self) -> list[tuple[str, str]]:
+        """The keys that give a and b: for each kind, or once if all kinds have the same."""
+        a, b = (kinds.sources(self.values, key) for key in ("prior_a", "prior_b"))
+        pairs = list(zip(a, b, strict=True))
+        return pairs if len(set(pairs)) > 1 else pairs[:1]
+
+    def _refuse_vast(self) -> None:
+        own = self.values["prior"] == "random"
+        limit, size = MAX_CREDENCES // (10 if own else 1), self.agents * len(self.names)
+        if size > limit:
+            where = " with prior=random" * own
+            raise InputError(f"agents × hypotheses is {size:,}, but the limit{where} is {limit:,}")
+
+    def _check_beta(self) -> None:
+        for pair in self._beta_keys if self.values["prior"] == "beta" else ():
+            shaped = [self.values[key] > 1 for key in pair]
+            if self.values["chances"] != "coin" and any(x.any() for x in shaped):
+                raise InputError("prior_a and prior_b are for the coin: give prior as a table")
+            together = self.job.along.get(pair[0], pair[0]) == self.job.along.get(pair[1])
+            both = np.logical_and(*shaped).any() if together else all(x.any() for x in shaped)
+            if both and len(self.names) == 2:
+                raise InputError("prior_a and prior_b rule out both hypotheses: add hypotheses")
+
+    def _prior_table(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """`log_prior` and `prior`, if a table gives them to every history."""
+        given, shape = self.values["prior"], (self.agents, len(self.names))
+        if isinstance(given, Named):
+            table = given.value.values
+        elif given == "random" and not self.values["redraw"]:
+            table = np.random.default_rng(self.job.seed).exponential(size=shape)
+        else:
+            return None
+        if table.shape not in ((1, shape[1]), shape):
+            raise InputError(
+                f"prior must have 1 or {shape[0]} rows (agents) of {shape[1]} columns "
+                f"(hypotheses), not {table.shape[0]} of {table.shape[1]}"
+            )
+        logs = _normalised(_log_power(table, 1.0).T)
+        distinct, which = np.unique(logs, axis=1, return_inverse=True)
+        prior = np.broadcast_to(which.reshape(-1, 1), (self.agents, 1))
+        return distinct[:, :, None], prior.astype(np.int32)
+
+    def _priors(
+        self, numbers: Numbers, runs: np.ndarray, kind: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`Histories.log_prior` and `Histories.prior`."""
+        if self.table is not None:
+            return self.table
+        own = np.arange(self.agents, dtype=np.int32)[:, None]
+        if self.values["prior"] == "random":
+            masses = -np.log(self._uniform(runs, _PRIORS, len(self.names), self.agents)[0])
+            return np.tile(_normalised(np.log(masses)), len(numbers[self.keys[0]])), own
+
+        a, b = np.array([[numbers[key] - 1 for key in pair] for pair in self._beta_keys]).swapaxes(
+            0, 1
+        )
+        biases = np.linspace(0, 1, len(self.names))[:, None, None]
+        logs = _normalised(_log_power(biases, a) + _log_power(biases[::-1].copy(), b))
+        logs = logs.repeat(len(runs), axis=2)
+        if len(a) == 1:
+            return logs, np.zeros_like(own)
+        return (
+            (logs, kind)
+            if len(a) <= self.agents
+            else (np.take_along_axis(logs, kind[None], 1), own)
+        )
+
+    # The truth
+
+    def _truth_is(self, word: str) -> bool:
+        return isinstance(self.truth, str) and self.truth == word
+
+    def _check_truth(self) -> None:
+        if self._truth_is("prior") or self._truth_is("even"):
+            if self.values["flips"]:
+                raise InputError(f"flips needs one true hypothesis, not {self.truth}")
+        elif isinstance(self.truth, str):
+            if self.truth not in self.names:
+                raise unknown("truth", self.truth, [*self.names, "prior", "even"])
+        elif "bias" in self.job.tuned and not self.values["off_grid"]:
+            raise InputError("bias can be tuned only with off_grid=true")
+        else:
+            steps = len(self.names) - 1
+            for bias in self.truth[~self._nearest(self.truth)[1]][:1]:
+                if not self.values["off_grid"]:
+                    raise InputError(
+                        f"bias must be a hypothesis (a multiple of 1/{steps}, such as "
+                        f"{round(bias * steps) / steps:.6g}), not {bias}; or set off_grid=true"
+                    )
+                if steps == 1:
+                    raise InputError(
+                        f"bias={bias} is infinitely far from both hypotheses: add hypotheses"
+                    )
+
+    @property
+    def off_grid(self) -> bool:
+        """Whether any bias may lie between two hypotheses."""
+        numeric = isinstance(self.truth, np.ndarray)
+        return numeric and ("bias" in self.job.tuned or not self._nearest(self.truth)[1].all())
+
+    def _nearest(self, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The hypothesis nearest each bias in KL divergence, and whether it is that bias."""
+        steps = len(self.names) - 1
+        closest, below = np.rint(bias * steps).astype(int), np.minimum(bias * steps, steps - 1)
+        real, below = np.stack([1 - bias, bias], axis=1), below.astype(int)
+        low, high = (_log_power(self.chances[x], real).sum(axis=1) for x in (below, below + 1))
+        exact = abs(self.names[closest] - bias) < 1e-6
+        return np.where(exact, closest, below + (high > low + 1e-12)), exact
+
+    def _truths(
+        self, numbers: Numbers, runs: np.ndarray, log_prior: np.ndarray, prior: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`Histories.truth` and `Histories.true_chances`."""
+        settings = len(numbers[self.keys[0]])
+        if "bias" in numbers:
+            truth, exact = self._nearest(bias := numbers["bias"])
+            chances = np.where(exact, self.chances[truth].T, [1 - bias, bias])
+            return truth.repeat(len(runs)), chances.repeat(len(runs), axis=1)
+        if self._truth_is("even"):
+            truth = np.tile(self._in_turn(runs), settings)
+        elif self._truth_is("prior"):
+            held = kinds.counts(prior, log_prior.shape[1]) / self.agents
+            tails = (np.exp(log_prior) * held).sum(axis=1)[:0:-1].cumsum(axis=0)
+            truth = (np.tile(self._uniform(runs, 0)[0], settings) < tails).sum(axis=0)
+        else:
+            truth = np.full(settings * len(runs), np.argmax(self.names == self.truth))
+        return truth, self.chances[truth].T
+
+    def _in_turn(self, runs: np.ndarray) -> np.ndarray:
+        """Each hypothesis in turn. A last, partial cycle takes a random subset of them."""
+        whole, left = divmod(self.values["runs"], self.cycle)
+        shuffled = np.random.default_rng([self.job.seed, whole]).random(self.cycle).argsort()
+        partial = (runs // self.cycle == whole) & (left > 0)
+        return np.where(partial, shuffled[runs % self.cycle], runs % self.cycle)
+
+
+def rules_out_truth(histories: Histories) -> np.ndarray:
+    """By history: whether any agent's prior gives the truth no chance."""
+    of_truth = np.take_along_axis(histories.log_prior, histories.truth[None, None], axis=0)[0]
+    return (np.isinf(of_truth) & (kinds.counts(histories.prior, len(of_truth)) > 0)).any(axis=0)
+
+
+def _words(stream: int, shape: tuple[int, ...], seed: Array, runs: Array) -> Array:
+    key = runtime.hashed(seed, runs, stream)
+    if not shape:
+        return key
+    rows, columns = np.indices(shape, sparse=True)
+    return runtime.hashed(key[:, None, None], rows[..., None], columns[..., None])
+
+
+def _normalised(logs: np.ndarray) -> np.ndarray:
+    return logs - np.logaddexp.reduce(logs, axis=0, keepdims=True)
+
+
+def _log_power(p: np.ndarray, exponent: Any) -> np.ndarray:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(exponent > 0, exponent * np.log(p), 0.0)

@@ -1,0 +1,165 @@
+"""What is drawn for each run: truths, kinds, priors and graphs."""
+
+import networkx as nx
+import numpy as np
+import plain_loop
+import pytest
+from scipy import stats
+
+import geopool
+from geopool.models import Batch, Job, find_model
+from geopool.models.community import networks
+from geopool.models.community.histories import Sampler
+
+
+def draw(runs, seed=0, first=0, **given):
+    """The histories of one cell."""
+    model = find_model("community")
+    given, more = model.prepare(given)
+    values = {key.name: key.read(given.get(key.name)) for key in (*model.keys, *more)}
+    numbers = {
+        key.name: np.array([values[key.name]])
+        for key in (*model.keys, *more)
+        if key.role == "number" and not isinstance(values[key.name], str | None)
+    }
+    job = Job(values | numbers | {"runs": runs}, seed, np.dtype(float), "cpu", {"run": runs})
+    which = np.arange(first, runs, dtype=np.uint32)
+    return Sampler(job).draw(Batch(numbers, which, np.ones((1, len(which)), bool)))
+
+
+def hears(network, run, agents):
+    """By listener and source."""
+    if not isinstance(network, tuple):
+        return network[..., run].T
+    matrix = np.zeros((agents, agents), bool)
+    for circle in network:
+        listeners = np.broadcast_to(circle.listeners[:, run], circle.contacts.shape[:2])
+        real = circle.real[..., run]
+        matrix[listeners[real], circle.contacts[..., run][real]] = True
+    return matrix
+
+
+@pytest.mark.parametrize(
+    ("agents", "degree", "rewire"),
+    [(5, 2, 0.7), (6, 4, 1), (30, 4, 0.2), (6, 2, None), (31, 3, None)],
+)
+def test_random_graphs_have_the_distributions_of_networkx(agents, degree, rewire):
+    rng, ours, theirs = np.random.default_rng(0), [], []
+    for seed in range(1500):
+        if rewire is None:
+            edges = networks.erdos_renyi(rng, agents, degree)
+            graph = nx.gnp_random_graph(agents, degree / (agents - 1), seed)
+        else:
+            edges = networks.watts_strogatz(rng, agents, degree, rewire)
+            graph = nx.watts_strogatz_graph(agents, degree, rewire, seed)
+        for sample, (a, b) in [
+            (ours, edges),
+            (theirs, np.array(graph.edges, int).reshape(-1, 2).T),
+        ]:
+            joined = np.zeros((agents, agents))
+            np.add.at(joined, (np.r_[a, b], np.r_[b, a]), 1)
+            assert joined.max() <= 1
+            sizes, triangles = joined.sum(axis=0), np.trace(joined @ joined @ joined)
+            sample.append(
+                [sizes.sum(), sizes.var(), sizes.max(), triangles, *joined[[0, -1]].ravel()]
+            )
+    error = np.hypot(stats.sem(ours), stats.sem(theirs))
+    assert (abs(np.mean(ours, axis=0) - np.mean(theirs, axis=0)) <= 4.5 * error).all()
+
+
+@pytest.mark.parametrize("network", ["star", "ring", "small_world", "random"])
+@pytest.mark.parametrize("agents", [9, 200])
+def test_without_redraw_named_networks_are_those_of_networkx(network, agents):
+    graph = {
+        "star": nx.star_graph(agents - 1),
+        "ring": nx.circulant_graph(agents, [1, 2]),
+        "small_world": nx.watts_strogatz_graph(agents, 4, 0.1, 3),
+        "random": nx.fast_gnp_random_graph(agents, 4 / (agents - 1), 3),
+    }[network]
+    drawn = draw(2, seed=3, network=network, agents=agents, redraw=False).network
+    expected = nx.to_numpy_array(graph, range(agents)) + np.eye(agents)
+    np.testing.assert_array_equal(hears(drawn, 0, agents), expected > 0)
+
+
+@pytest.mark.parametrize(("network", "agents"), [("random", 12), ("small_world", 90)])
+def test_each_run_is_played_on_its_own_draws(network, agents):
+    """Cells that differ in every drawn number, in one batch, against the plain loop."""
+    keys = {"agents": agents, "network": network, "kinds": ["a", "b"], "b_update": "bayes"}
+    axes = {"bias": [0.2, 0.7], "b_share": [0.13, 0.5], "b_misread": [0, 0.3]}
+    axes |= {"rewire": [0.1, 0.9], "a_prior_a": [1, 3]} if network == "small_world" else {}
+    keys |= {} if network == "small_world" else {"prior": "random"}
+    ds = geopool.sweep(
+        **keys, **axes, rounds=12, epsilon=0.9, runs=3, measures="gap", precision="float64"
+    )
+    for run, pick in [(0, 0), (2, 1), (1, 1)]:
+        cell = {name: values[pick] for name, values in axes.items()}
+        drawn = draw(run + 1, first=run, **keys, **cell)
+        kind, priors = drawn.kind[:, 0], np.exp(drawn.log_prior[:, drawn.prior[:, 0], 0].T)
+        chances, truth = [1 - cell["bias"], cell["bias"]], round(10 * cell["bias"])
+        outcomes = plain_loop.outcomes_of(0, run, 12, chances, kind * cell["b_misread"])
+        people = [
+            plain_loop.Agent(p, c=0.1 * (1 - x), epsilon=0.9)
+            for p, x in zip(priors, kind, strict=True)
+        ]
+        played = plain_loop.play(
+            people, outcomes, plain_loop.coin(), hears=hears(drawn.network, 0, agents)
+        )
+        ideal = plain_loop.posterior(outcomes, plain_loop.coin(), priors)
+        expected, found = plain_loop.measures(*played, truth, ideal), ds.sel(**cell, run=run)
+        for name in ("brier", "gap"):
+            assert found[name] == pytest.approx(float(expected[name]), rel=1e-8)
+        np.testing.assert_array_equal(found.agents_by_kind, np.bincount(kind))
+
+
+def test_the_error_bar_covers_the_draw_of_the_graph():
+    keys = {"network": "random", "degree": 2, "agents": 10, "epsilon": 2, "rounds": 25, "runs": 200}
+    results = [geopool.sweep(**keys, seed=seed) for seed in range(12)]
+    spread = np.std([ds.brier_mean for ds in results], ddof=1)
+    assert 0.5 < spread / np.mean([ds.brier_sem for ds in results]) < 1.6
+
+
+def test_random_priors_are_uniform_over_all_priors_and_new_in_each_run():
+    p = np.exp(draw(400, prior="random", agents=5, hypotheses=6, bias=0.2).log_prior)
+    assert len(np.unique(p)) == p.size
+    assert stats.kstest(p[2].ravel(), stats.beta(1, 5).cdf).pvalue > 0.01
+
+
+def test_shares_hold_on_average_and_no_kind_keeps_the_hub():
+    keys = {"agents": 10, "kinds": ["a", "b", "c"], "a_share": 0.05, "b_share": 0.15}
+    kind = draw(4000, **keys).kind
+    assert (np.diff(kind, axis=0) >= 0).all()
+    np.testing.assert_allclose(np.bincount(kind.ravel()) / kind.size, [0.05, 0.15, 0.8], atol=0.003)
+    hub = draw(4000, **keys, network="star").kind[0]
+    np.testing.assert_allclose(np.bincount(hub) / len(hub), [0.05, 0.15, 0.8], atol=0.025)
+    kept = draw(2, **keys, network="star", redraw=False).kind
+    np.testing.assert_array_equal(kept.T, [[0, 1] + [2] * 8] * 2)
+
+
+def test_an_empty_kind_has_no_score():
+    keys = {"agents": 10, "rounds": 5, "kinds": ["liars", "rest"], "liars_share": 0.05, "runs": 20}
+    liars = geopool.sweep(**keys, measures="wrong_consensus").sel(kind="liars")
+    assert set(liars.agents_by_kind.values) == {0, 1}
+    for name in ("brier_by_kind", "wrong_consensus_by_kind"):
+        np.testing.assert_array_equal(liars[name].isnull(), liars.agents_by_kind == 0)
+
+
+def test_even_truths_are_unbiased_for_any_number_of_runs():
+    truths = np.array([draw(15, seed, bias="even").truth for seed in range(400)])
+    assert (truths[:, :11] == np.arange(11)).all()
+    assert all(len(set(last)) == 4 for last in truths[:, 11:])
+    assert stats.chisquare(np.bincount(truths[:, 11:].ravel())).pvalue > 0.01
+    np.testing.assert_array_equal(draw(22, bias="even").truth, np.arange(22) % 11)
+
+
+def test_a_prior_that_rules_out_the_truth_is_recorded():
+    ds = geopool.sweep(agents=2, rounds=2, bias="even", prior_a=[1, 2], runs=11)
+    np.testing.assert_array_equal(ds.truth_ruled_out, [[0] * 11, [1] + [0] * 10])
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [{"hypotheses": 10_001, "prior": "random"}, {"network": "ring", "degree": 99_998}],
+)
+def test_a_community_too_large_to_hold_is_refused(keys):
+    with pytest.raises(geopool.InputError, match="but the limit"):
+        geopool.sweep(agents=100_000, **keys)
