@@ -166,4 +166,5 @@ ready=true
 
 export HOME=$folder/home TMPDIR=$folder/home USER=nobody LOGNAME=nobody
 export PYTEST_ADDOPTS="${PYTEST_ADDOPTS-} -o cache_dir=$HOME/pytest"
+export HYPOTHESIS_STORAGE_DIRECTORY=$HOME/hypothesis
 "${as_user[@]}" "$@"

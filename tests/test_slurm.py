@@ -158,7 +158,7 @@ def test_the_merge_runs_on_a_partition_that_admits_only_gpu_jobs(command):
     until(idle)
     shown = command("status", "a.nc")
     assert re.search("failed +the sweep: device=gpu, but JAX finds no GPU", shown)
-    assert re.search("failed +the merge: .*missing", shown)
+    assert re.search("failed +the merge: cannot merge", shown)
 
 
 def test_running_out_of_time(command):
