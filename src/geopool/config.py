@@ -12,6 +12,7 @@ import math
 import re
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
@@ -161,9 +162,15 @@ def _is_path(word: str, name: str) -> bool:
 
 def _parse_list(word: str, name: str) -> list[Any]:
     override = _parse_override(word)
-    if override is None or not isinstance(override.value(), list):
+    value = override and override.value()
+    if override is None:  # Hydra wants quotes around é, = and parentheses, and YAML does not.
+        import yaml  # noqa: PLC0415
+
+        with suppress(yaml.YAMLError):
+            value = yaml.load(word.partition("=")[2], yaml.BaseLoader)
+    if not isinstance(value, list):
         raise InputError(f"cannot read {word}: write a list like {name}=[0,0.5] or ['a b.csv']")
-    return override.value()
+    return value
 
 
 def _parse_override(word: str) -> Any:
@@ -202,16 +209,16 @@ def _alternatives(word: str, folders: Sequence[Path]) -> list[str]:
     if name == "out":
         raise InputError("out takes one name, to which --multirun adds the values that differ")
     values = itertools.islice(override.sweep_iterator(), MAX_MULTIRUN + 1)
-    words = [f"{name}={_text(value)}" for value in values]
+    words = [f"{name}={as_text(value)}" for value in values]
     if not words or len(set(words)) < len(words):
         raise InputError(f"{word} must list at least one value, and none twice")
     return words
 
 
-def _text(value: Any) -> str:
+def as_text(value: Any) -> str:
     """A value as it would be typed by itself."""
     if isinstance(value, list):
-        items = (x.with_quotes() if hasattr(x, "with_quotes") else _text(x) for x in value)
+        items = (x.with_quotes() if hasattr(x, "with_quotes") else as_text(x) for x in value)
         return f"[{','.join(items)}]"
     if isinstance(value, float):
         return f"{value:.15g}"
@@ -258,7 +265,7 @@ def _compose(
     for name, value in keys.items():
         if name.startswith("cluster.") and not cluster:
             raise InputError(f"{name} is for geopool submit: to run here, drop it with ~cluster")
-        if isinstance(value, str) and value == _MISSING:
+        if name not in own and value == _MISSING:
             raise InputError(f"{name} needs a value: give {name}=...")
     typed = frozenset(base.typed.union(own) & keys.keys())
     gone = base.keys.keys() - keys.keys()
@@ -295,8 +302,8 @@ def _delete(keys: dict[str, Any], name: str, expected: str | None) -> None:
         raise InputError(f"cannot delete {name}: no config sets it")
     if not names:
         raise unknown("key to delete", name, keys)
-    if expected is not None and _text(keys.get(name)) != expected:
-        raise InputError(f"cannot delete {name}={expected}: it is {_text(keys.get(name))}")
+    if expected is not None and as_text(keys.get(name)) != expected:
+        raise InputError(f"cannot delete {name}={expected}: it is {as_text(keys.get(name))}")
     for key in names:
         del keys[key]
 

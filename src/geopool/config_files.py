@@ -86,11 +86,11 @@ class Repository(ConfigRepository):
     def groups(self) -> list[str]:
         """The groups in the config folders and the shipped ones."""
         inner = (path for folder in self.folders for path in folder.iterdir())
-        return sorted({path.name for path in inner if _options(path)})
+        return sorted({path.name for path in inner if options_in(path)})
 
     def get_group_options(self, group_name: str, results_filter: Any = None) -> list[str]:  # noqa: ARG002
         """The names of a group's configs."""
-        return sorted({name for folder in self._path() for name in _options(folder / group_name)})
+        return sorted({name for folder in self._path() for name in options_in(folder / group_name)})
 
     def group_exists(self, config_path: str) -> bool:
         """Whether a folder of this name holds configs."""
@@ -128,7 +128,7 @@ class Repository(ConfigRepository):
             added = (
                 name
                 for name, choice in choices.items()
-                if name not in listed and choice and any(_options(x / name) for x in self.folders)
+                if name not in listed and choice and any(options_in(x / name) for x in self.folders)
             )
             if (name := next(added, None)) is None:
                 break
@@ -156,7 +156,10 @@ class Repository(ConfigRepository):
         items = keys.pop("defaults", None) or []
         if not isinstance(items, list):
             raise InputError(f"{path}: defaults must be a list, like [base, _self_]")
-        entries = self._create_defaults_list(str(path), OmegaConf.create(items))
+        try:
+            entries = self._create_defaults_list(str(path), OmegaConf.create(items))
+        except (ValueError, OmegaConfBaseException):
+            raise InputError(f"{path}: write each of the defaults as NAME or GROUP: NAME") from None
         for entry in entries:
             if isinstance(entry, GroupDefault):
                 entry.value = self._choice(str(entry.group).lstrip("/"), entry.value)
@@ -165,7 +168,11 @@ class Repository(ConfigRepository):
                 continue
             if any(str(getattr(x, "group", "")).lstrip("/") == name for x in entries):
                 raise InputError(f"{path}: {name} is set twice")
-            if name == group and keys[name] == path.stem and path.stem in _options(SHIPPED / name):
+            if (
+                name == group
+                and keys[name] == path.stem
+                and path.stem in options_in(SHIPPED / name)
+            ):
                 keys[name] = SHIPPED / name / f"{path.stem}.yaml"
             if (choice := self._choice(name, keys.pop(name))) is None:
                 continue
@@ -254,7 +261,8 @@ class _Loader(yaml.BaseLoader):
         return super().construct_mapping(node, deep)
 
 
-def _options(folder: Path) -> list[str]:
+def options_in(folder: Path) -> list[str]:
+    """The names of the configs in a folder, if it is one."""
     try:
         return [path.stem for path in folder.iterdir() if path.suffix in SUFFIXES]
     except OSError:

@@ -3,8 +3,9 @@
 import gc
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
+from typing import Any
 
 from geopool.cache import use_compilation_cache
 from geopool.errors import GeopoolError, InputError, unknown
@@ -26,14 +27,35 @@ COMMANDS = {
 }
 """The module of this package that has each one's `run_NAME` and `usage_NAME`, and what it does."""
 
+CONFIGURED = ("sweep", "tune", "submit")
+"""The commands that take configs, and Hydra's options."""
+
+HYDRA_OPTIONS = """
+Hydra's options:
+  --multirun          seed=1,2,3 runs the command for each value
+  --config-dir DIR    your own configs and config groups
+  --config-name NAME  the config in that folder to start from
+  --cfg job           print every key's value and run nothing; --resolve fills in ${...}
+  ~key                delete a key that a config sets"""
+
 
 def usage() -> str:
     """The list of commands."""
     commands = "\n".join(f"  {name:9}{about}" for name, (_, about) in COMMANDS.items())
     return (
         f"usage: geopool COMMAND [key=value ...]\n\n{commands}\n\n"
-        "Try `geopool sweep experiment=figure5`. `geopool COMMAND --help` lists a command's keys."
+        "Try `geopool sweep experiment=figure5`. `geopool COMMAND --help` lists a command's keys.\n"
+        'For completion with Tab: eval "$(geopool --shell-completion install=bash)"'
     )
+
+
+def usage_of(name: str, words: Sequence[str]) -> str:
+    """A command's help, which may depend on its other words."""
+    return _function("usage", name)(words) + f"\n{HYDRA_OPTIONS}" * (name in CONFIGURED)
+
+
+def _function(kind: str, name: str) -> Callable[[Sequence[str]], Any]:
+    return getattr(import_module(f"geopool.cli.{COMMANDS[name][0]}"), f"{kind}_{name}")
 
 
 def start() -> int:
@@ -57,15 +79,16 @@ def main(argv: Sequence[str]) -> int:
             print(usage())
         elif name == "--version":
             print(import_module("importlib.metadata").version("geopool"))
+        elif name in ("-sc", "--shell-completion"):
+            import_module("geopool.cli.hydra").shell_completion(words, COMMANDS, usage_of)
         elif name not in COMMANDS:
             raise unknown("command", name, COMMANDS)
+        elif {"-h", "--help"} & {*words}:
+            print(usage_of(name, [word for word in words if word not in ("-h", "--help")]))
+        elif name in CONFIGURED and import_module("geopool.config").parse_options(words)[0].cfg:
+            import_module("geopool.cli.hydra").show_config(name, words)
         else:
-            command = import_module(f"geopool.cli.{COMMANDS[name][0]}")
-            rest = [word for word in words if word not in ("-h", "--help")]
-            if rest == words:
-                getattr(command, f"run_{name}")(words)
-            else:
-                print(getattr(command, f"usage_{name}")(rest))
+            _function("run", name)(words)
     except GeopoolError as error:
         print(f"geopool: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
