@@ -35,6 +35,8 @@ FILES = {
     "conf/experiment/figure5.yaml": "experiment: figure5\nruns: 9\n",
     "conf/cluster/ours.yaml": "defaults: [gpu]\npartition: a100s\n",
     "own/config.yaml": "agents: 6\n",
+    "own/cluster/cpu.yaml": "partition: ours\n",
+    "rooted.yaml": "defaults: [config, {override experiment: figure6}]\n",
     "bad/circle.yaml": "experiment: bad/circle.yaml\n",
     "bad/lost.yaml": "defaults: [bsae]\n",
     "bad/twice.yaml": "defaults: [{experiment: figure5}]\nexperiment: figure6\n",
@@ -103,6 +105,7 @@ def test_a_file_names_the_result_and_its_experiment_the_figure():
         ("-cd conf experiment=figure5", "runs", "9"),
         ("-cd conf experiment=figure5", "agents", "50"),
         ("-cd own", "agents", "6"),
+        ("rooted.yaml", "agents", "5"),
         ("placed.yaml ~cluster", "agents", "4"),
         ("experiment=small out=${experiment}_${runs}.nc", "out", "small_20.nc"),
         ("c=[0,1] epsilon=${c}", "epsilon", [0, 1]),
@@ -121,6 +124,7 @@ def test_resources_come_from_the_cluster_group(monkeypatch):
 
     monkeypatch.setenv("ACCOUNT", "0123")
     assert resources("", "tasks", "gpus") == ["8", "0"]
+    assert resources("-cd own", "tasks", "partition") == ["8", "ours"]
     assert resources("placed.yaml", "tasks", "gpus") == ["3", "1"]
     assert resources("-cd conf experiment=mine ~cluster.memory", "gpus", "memory") == ["1", None]
     assert resources("-cd conf cluster=ours", "gpus", "partition") == ["1", "a100s"]

@@ -276,13 +276,11 @@ def _merge(
     file: Path | None, choices: Mapping[str, Any], folders: Sequence[Path], cluster: bool
 ) -> tuple[Request, frozenset[str]]:
     """What the configs ask for, and which of the choices were groups."""
-    from geopool.config_files import Repository, find  # noqa: PLC0415
+    from geopool.config_files import Repository  # noqa: PLC0415
 
     if "cluster" in choices and not cluster:
         raise InputError("cluster is for geopool submit")
-    layers, groups = Repository(folders).compose(file or find("config", folders), choices)
-    if not cluster:
-        layers.remove(next(layer for layer in layers if layer.group == "cluster"))
+    layers, groups = Repository(folders, cluster).compose(file, choices)
     # A table is one value, so a later config replaces it whole, where OmegaConf would merge it.
     keys = {name: value for layer in layers for name, value in layer.keys.items()}
     source = {name: layer for layer in layers for name in layer.keys}
@@ -324,7 +322,7 @@ def interpolate(
 
     if not OmegaConf.has_resolver("now"):
         setup_globals()
-    written = str(open_)
+    written = set(re.findall(r"[\w-]+", str(open_)))
     known = {name: value for name, value in request.keys.items() if name not in open_}
     filled: dict[str, Any] = {}
 

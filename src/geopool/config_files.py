@@ -8,7 +8,7 @@ that does none of that, through its internals, which is why pyproject.toml pins 
 import os
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
 from itertools import takewhile
 from pathlib import Path
@@ -34,6 +34,8 @@ GROUPS = ("experiment", "cluster")
 SUFFIXES = (".yaml", ".yml")
 
 _ROOT = "<root>"
+_ROOT_CONFIG = SHIPPED / "config.yaml"
+_DEFAULT_CLUSTER = SHIPPED / "cluster" / "cpu.yaml"
 
 
 class Layer(NamedTuple):
@@ -53,9 +55,10 @@ class Layer(NamedTuple):
 class Repository(ConfigRepository):
     """The configs beside a user's files, then in their config folders, and then the shipped."""
 
-    def __init__(self, folders: Sequence[Path] = ()) -> None:
+    def __init__(self, folders: Sequence[Path] = (), cluster: bool = False) -> None:
         self.sources = []
-        self.folders = [*folders, SHIPPED]
+        self.folders = [*_own(folders), SHIPPED]
+        self.cluster = cluster
         self.files: dict[str, Path] = {}
         """Files by a stand-in name, since Hydra would read a path as groups and packages."""
         self.configs: dict[str, ConfigResult] = {}
@@ -69,7 +72,7 @@ class Repository(ConfigRepository):
         A group that is given as None is deleted.
         """
         try:
-            defaults, groups = self._compose(file, given)
+            defaults, groups = self._compose(file or find("config", self.folders[:-1]), given)
         except MissingConfigException as error:
             group, _, name = (error.missing_cfg_file or "").rpartition("/")
             options = self.get_group_options(group) + ["FILE.yaml"] * (group in GROUPS)
@@ -81,7 +84,11 @@ class Repository(ConfigRepository):
             raise InputError(" ".join(said.split())) from None
         except RecursionError:
             raise InputError("the configs build on each other in a circle") from None
-        return [self._layer(x) for x in defaults if x.config_path != _ROOT], groups
+        layers = [self._layer(x) for x in defaults if x.config_path != _ROOT]
+        if self.cluster:  # What the chosen one leaves out comes from the default.
+            keys = {f"cluster.{name}": x for name, x in read(_DEFAULT_CLUSTER)[0].items()}
+            layers.insert(0, Layer(_DEFAULT_CLUSTER, keys, "cluster"))
+        return layers, groups
 
     def groups(self) -> list[str]:
         """The groups in the config folders and the shipped ones."""
@@ -120,7 +127,7 @@ class Repository(ConfigRepository):
         choices = {name: self._choice(name, x) for name, x in given.items() if _is_choice(name, x)}
         # A user's file may list a shipped group itself, to say where its keys are merged.
         listed = _listed(self._expand(own, choices)[1])
-        root = self._defaults(SHIPPED / "config.yaml", "", read(SHIPPED / "config.yaml")[0])
+        root = self._defaults(_ROOT_CONFIG, "", read(_ROOT_CONFIG)[0])
         entries = [x for x in root if getattr(x, "group", None) not in listed] + own
         while True:
             listed = _listed(self._expand(entries, choices)[1])
@@ -162,18 +169,16 @@ class Repository(ConfigRepository):
             raise InputError(f"{path}: write each of the defaults as NAME or GROUP: NAME") from None
         for entry in entries:
             if isinstance(entry, GroupDefault):
-                entry.value = self._choice(str(entry.group).lstrip("/"), entry.value)
+                unwanted = path == _ROOT_CONFIG and entry.group == "cluster" and not self.cluster
+                choice = None if unwanted else entry.value
+                entry.value = self._choice(str(entry.group).lstrip("/"), choice)
         for name in GROUPS:
             if name not in keys or (name == "cluster" and isinstance(keys[name], dict)):
                 continue
             if any(str(getattr(x, "group", "")).lstrip("/") == name for x in entries):
                 raise InputError(f"{path}: {name} is set twice")
-            if (
-                name == group
-                and keys[name] == path.stem
-                and path.stem in options_in(SHIPPED / name)
-            ):
-                keys[name] = SHIPPED / name / f"{path.stem}.yaml"
+            if name == group and keys[name] == path.stem:  # It builds on its shipped namesake.
+                keys[name] = find(f"{name}/{path.stem}", [SHIPPED]) or path
             if (choice := self._choice(name, keys.pop(name))) is None:
                 continue
             if name == group:
@@ -200,7 +205,7 @@ class Repository(ConfigRepository):
 
     def _path(self) -> list[Path]:
         beside = (file.parent for file in self.files.values() if not file.is_relative_to(SHIPPED))
-        return [*beside, *self.folders]
+        return [*_own(beside), *self.folders]
 
     def _find(self, config_path: str) -> Path | None:
         return self.files.get(config_path.rpartition("/")[2]) or find(config_path, self._path())
@@ -216,9 +221,8 @@ class Repository(ConfigRepository):
                 raise InputError(f"{path}: cluster.{key} is set twice")
         # A resource that is left blank keeps its default.
         blank = [key for key in keys if key.startswith("cluster.") and keys[key] in (None, "", "~")]
-        return Layer(
-            path, {k: x for k, x in keys.items() if k not in blank}, name.rpartition("/")[0]
-        )
+        kept = {key: value for key, value in keys.items() if key not in blank}
+        return Layer(path, kept, name.rpartition("/")[0])
 
 
 def find(name: str, folders: Sequence[Path]) -> Path | None:
@@ -269,6 +273,11 @@ def options_in(folder: Path) -> list[str]:
         return []
 
 
+def _own(folders: Iterable[Path]) -> list[Path]:
+    """The folders but for the shipped one, which a checkout's `conf` is."""
+    return [folder for folder in folders if folder.resolve() != SHIPPED.resolve()]
+
+
 def _is_choice(name: str, given: Any) -> bool:
     """Whether a value could name a group's option, should its key be a group."""
     if isinstance(given, list):
@@ -278,8 +287,8 @@ def _is_choice(name: str, given: Any) -> bool:
 
 def _listed(overrides: Overrides) -> set[str]:
     """The groups that a defaults list has met."""
-    used = (*overrides.override_metadata.items(), *overrides.deletions.items())
-    return {*overrides.known_choices, *(name for name, use in used if use.used)}
+    uses: dict[str, Any] = overrides.override_metadata | overrides.deletions
+    return {*overrides.known_choices, *(name for name, use in uses.items() if use.used)}
 
 
 def _with_self(entries: list[InputDefault]) -> list[InputDefault]:

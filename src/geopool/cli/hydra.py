@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import yaml
 
@@ -185,7 +185,7 @@ def _values(verb: str | None, request: config.Request, cluster: bool) -> dict[st
 class _Dumper(yaml.SafeDumper):
     """Writes each value as it would be typed. Configs are read as text, so none needs quotes."""
 
-    yaml_implicit_resolvers: ClassVar = {}
+    yaml_implicit_resolvers = {}  # noqa: RUF012
 
     def represent_data(self, data: Any) -> yaml.Node:
         if isinstance(data, list):
