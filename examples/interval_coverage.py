@@ -19,9 +19,8 @@ def small_sweeps(long, runs, trials, seed=0):
     chosen = np.random.default_rng(seed).integers(long.sizes["run"], size=(trials, runs))
     brier = long.brier.drop_vars("run").isel(run=xr.DataArray(chosen, dims=("trial", "run")))
     brier = brier.astype(float).assign_attrs(better="low")
-    mean, sem = brier.mean("run", keep_attrs=True), brier.std("run", ddof=1) / runs**0.5
     attrs = long.attrs | {"runs": runs, "measures": "brier"}
-    return xr.Dataset({"brier": brier, "brier_mean": mean, "brier_sem": sem}, attrs=attrs)
+    return xr.Dataset({"brier": brier}, attrs=attrs)
 
 
 def main(trials):
@@ -37,9 +36,9 @@ def main(trials):
         for one, other in itertools.combinations(cells, 2):
             real = float(truth.sel(one) - truth.sel(other))
             # This is the interval of `compare`, for all the trials at once.
-            differences = (small.brier.sel(one) - small.brier.sel(other)).values
-            margin = intervals.margin(intervals.paired(differences), tail=0.025)
-            held.append(np.mean(abs(differences.mean(axis=-1) - real) <= margin))
+            first, second = small.brier.sel(one).values, small.brier.sel(other).values
+            margin = intervals.margin(intervals.paired(first, second), tail=0.025)
+            held.append(np.mean(abs((first - second).mean(axis=-1) - real) <= margin))
         marks = geopool.best_cells(small, by="trial").sel(best)
         shares = [np.mean(held), sorted(held)[1], min(held), marks.tied.mean(), marks.best.mean()]
         print(f"| {runs} | {' | '.join(f'{float(share):.1%}' for share in shares)} |")

@@ -32,6 +32,7 @@ def result(coords, *, keep_runs=True, better="low", precision="float64", **measu
         model="community",
         measures=" ".join(measures),
         precision=precision,
+        problem="agents bias",
         runs=runs,
     )
 
@@ -45,6 +46,14 @@ def valley(keep_runs=True, runs=30):
     noise = 5 * rng.normal(size=runs) + 0.7 * rng.normal(size=(*mean.shape, runs))
     brier = mean[..., None] + noise - noise.mean(-1, keepdims=True)
     return result(coords, keep_runs=keep_runs, brier=brier, speed=brier[:, ::-1])
+
+
+def at_points(table, axes=None, *, ignored=(), **options):
+    """A result along `point`, and then any other axes, for a table of named columns."""
+    count = len(next(iter(table.values())))
+    ds = result({"point": np.arange(count), **(axes or {})}, **options)
+    ds = ds.assign_coords({name: ("point", values) for name, values in table.items()})
+    return ds.assign_attrs(ignored=json.dumps(ignored))
 
 
 def saved(ds, path):

@@ -111,6 +111,83 @@ def test_a_front_for_each_group_with_either_end_better():
     assert pareto_front(ds, ["brier", "speed"], better=["low", "high"]).front.all()
 
 
+def test_the_front_keeps_what_the_runs_cannot_rule_out():
+    rng = np.random.default_rng(0)
+    half = rng.normal(size=(2, 5, 15))
+    noise = np.concatenate([half, -half], axis=-1)
+    means = np.array([[0, 0.1, 5, 5, 0], [0, 0.1, 0.1, 5, 5]])[..., None]
+    brier, speed = means + noise
+    brier[4] = brier[0]  # Equal in every run, and clearly worse in speed.
+    found = pareto_front(result({"c": np.arange(5)}, brier=brier, speed=speed), ["brier", "speed"])
+    assert found.front.values.tolist() == [True, False, False, False, False]
+    assert found.tied.values.tolist() == [True, True, True, False, False]
+
+
+@pytest.mark.parametrize("block", [40, 2**20])
+def test_the_fronts_ties_are_paired_t_tests_against_its_cells(monkeypatch, block):
+    monkeypatch.setattr(cells, "BLOCK", block)
+    rng = np.random.default_rng(2)
+    half = rng.normal(size=(2, 2, 30, 10))
+    runs = np.concatenate([half, -half], axis=-1) + 4 * rng.random((2, 2, 30, 1))
+    ds = result({"bias": [0, 1], "c": np.arange(30)}, brier=runs[0], speed=runs[1])
+    found = pareto_front(ds, ["brier", "speed"])
+    chance = stats.ttest_1samp(runs[:, :, :, None] - runs[:, :, None], 0, -1, alternative="greater")
+    beaten = (chance.pvalue < 0.05 / 29).all(axis=0) & found.front.values[:, None]
+    assert found.tied.values.tolist() == (~beaten.any(axis=-1)).tolist()
+    assert found.front.sum() < found.tied.sum() < 50
+
+
+@pytest.mark.parametrize("keep_runs", [True, False])
+def test_cells_that_differ_only_in_an_ignored_key_are_ranked_once(tmp_path, capsys, keep_runs):
+    runs = np.random.default_rng(0).normal(size=(2, 4, 20)) + 0.6
+    runs[0] = runs[0, 0] - 1
+    coords = {"update": ["bayes", "expl"], "c": [0, 1, 2, 3]}
+    ds = result(coords, keep_runs=keep_runs, brier=runs, speed=runs)
+    ds.attrs["ignored"] = '[{"where": {"update": "bayes"}, "keys": ["c"]}]'
+    distinct = result({"c": np.arange(5)}, keep_runs=keep_runs, brier=runs.reshape(8, -1)[3:])
+    found = best_cells(ds)
+    np.testing.assert_allclose(found.margin.sel(update="expl"), best_cells(distinct).margin[1:])
+    assert found["repeat"].sum() == 3 and found.best.sum() == 1
+    assert pareto_front(ds, ["brier", "speed"]).front.sum() == 1
+    assert best_cells(ds, c=[2, 3])["repeat"].values.tolist() == [[False, True], [False, False]]
+    assert best_cells(ds, by="c").best.sel(update="bayes").all()
+
+    assert main(["best", saved(ds, tmp_path / "r.nc"), "c=[2,3]"]) == 0
+    rows = capsys.readouterr().out.splitlines()[2:-1]
+    assert len(rows) == 3 and rows[0].split()[:2] == ["bayes", "any"] and rows[0].endswith("of 2")
+
+
+def test_a_key_that_an_edit_gives_a_cost_is_ranked_again():
+    ds = result({"c": [2, 1]}, brier=[[1, 2, 3]] * 2)
+    ds.attrs["ignored"] = '[{"where": {}, "keys": ["c"]}]'
+    assert best_cells(ds).best.sel(c=2) and best_cells(ds.assign(brier=ds.brier + ds.c)).best[1]
+
+
+def test_cells_with_no_value_are_no_rivals(capsys):
+    runs = np.random.default_rng(0).normal(size=(2, 3, 9))
+    runs[0], runs[1, 0] = np.nan, np.nan
+    ds = result({"bias": [0, 1], "c": [0, 1, 2]}, brier=runs)
+    np.testing.assert_allclose(best_cells(ds).margin[1, 1:], best_cells(ds, c=[1, 2]).margin[1])
+    summary.show(ds)
+    _, _, row, _, note = capsys.readouterr().out.splitlines()
+    assert row.split()[0] == "1" and row.endswith("of 1") and "no value" in note
+
+
+@pytest.mark.parametrize("keep_runs", [True, False])
+def test_the_summary_tells_of_an_output_with_a_notice(capsys, keep_runs):
+    def printed(lost):
+        ds = result({"c": [0, 1]}, keep_runs=keep_runs, brier=np.eye(2, 4), lost=lost)
+        ds.lost_mean.attrs["notice"] = "all was lost"
+        summary.show(ds)
+        return capsys.readouterr().out.splitlines()[-1]
+
+    assert printed([[0, 1, 1, 0]] * 2) == "In 2 of 4 runs, all was lost."
+    assert printed([[0, 0, 0, 1], [1, 1, 0, 1]]).startswith(
+        "In 3 of 4 runs, all was lost. That is at c=1"
+    )
+    assert "lost" not in printed(np.zeros((2, 4)))
+
+
 def test_the_tables(tmp_path, capsys):
     path = saved(valley(keep_runs=False), tmp_path / "r.nc")
     summary.show(path)
@@ -120,7 +197,7 @@ def test_the_tables(tmp_path, capsys):
     assert second.split()[:4] == ["0.3", "0.6", "2", "40.00"]
     assert main(["best", path, "measure=[brier,speed]", "bias=0.3", "rows=2"]) == 0
     lines = capsys.readouterr().out.splitlines()
-    assert [line.split()[0] for line in lines[2:]] == ["0.6", "0.5", "..."]
+    assert [line.split()[0] for line in lines[2:]] == ["0.6", "0.5", "...", "Tied:"]
     summary.show(result({"wait": [1, 2]}, better=None, chance=[0.25, 0.5]))
     assert capsys.readouterr().out.split()[-4:] == ["1", "0.25", "2", "0.5"]
 

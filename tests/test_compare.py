@@ -40,6 +40,27 @@ def test_the_runs_needed_settle_it_four_times_in_five():
     assert not found.settled and 0.8 <= power < 0.81
 
 
+def test_runs_in_which_a_cell_is_blank_count_towards_the_other():
+    first, second = np.random.default_rng(0).normal(size=(2, 20))
+    first[:12], second[12:] = np.nan, np.nan
+    ds = two(first, second)
+    assert np.isnan(compare(ds, ONE, OTHER).difference)
+    found = compare(ds.assign(brier_runs=ds.brier.count("run")), ONE, OTHER)
+    # With no run in common, the two means are independent.
+    welch = stats.ttest_ind(first[12:], second[:12], equal_var=False)
+    assert found.difference.item() == pytest.approx(np.nanmean(first) - np.nanmean(second))
+    assert (found.difference / found.sem).item() == pytest.approx(welch.statistic)
+
+
+def test_cells_that_are_the_same_are_equal_and_one_odd_run_leaves_doubt():
+    runs = np.random.default_rng(0).normal(10, 5, size=50)
+    same = compare(two(runs, runs * (1 + 1e-13)), ONE, OTHER)
+    assert same.low == same.high and same.runs_differing == 0 and not same.settled
+    near = compare(two(runs, runs + 0.01 * (np.arange(50) == 0)), ONE, OTHER)
+    expected = stats.t.ppf(0.975, 49) * runs.std(ddof=1) / 50
+    assert (near.high - near.difference).item() == pytest.approx(expected, rel=1e-3)
+
+
 def test_open_dimensions_share_the_level():
     found = compare(valley(), {"bias": 0.1, "c": 0}, OTHER)
     np.testing.assert_allclose(found.difference, np.full(9, 40 * (0.2**2 - 0.8**2)))

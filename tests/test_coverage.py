@@ -15,10 +15,10 @@ SLACK = 3 * (0.95 * 0.05 / TRIALS) ** 0.5
 """Three standard errors of a share near 95%."""
 
 
-def held(differences, truth):
+def held(first, truth, second=0.0):
     """The share of rows whose paired 95% interval holds the truth."""
-    margin = intervals.margin(intervals.paired(differences), 0.025)
-    return np.mean(abs(differences.mean(axis=-1) - truth) <= margin)
+    margin = intervals.margin(intervals.paired(first, second), 0.025)
+    return np.mean(abs((first - second).mean(axis=-1) - truth) <= margin)
 
 
 @pytest.mark.parametrize("runs", [10, 50])
@@ -56,16 +56,42 @@ def test_the_best_cell_is_among_the_tied_when_all_are_as_good(keep_runs, rivals)
     assert found.best.mean() == pytest.approx(1 / rivals, abs=0.03)
 
 
+@pytest.mark.parametrize("runs", [50, 200])
+def test_intervals_for_cells_that_part_in_rare_runs(runs):
+    rng = np.random.default_rng(0)
+    first, own, jitter = rng.normal(size=(3, TRIALS, runs))
+    second = np.where(rng.random(first.shape) < 0.01, own + 0.5, first + 1e-3 * jitter)
+    assert held(first, -0.005, second) > 0.9 > held(first - second, -0.005)
+
+
+def test_intervals_for_scores_that_are_blank_in_some_runs():
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(TRIALS, 50)) + 0.5 * rng.normal(size=(2, TRIALS, 50))
+    first, second = np.where(rng.random(scores.shape) < 0.4, np.nan, scores)
+    margin = intervals.margin(intervals.paired(first, second), 0.025)
+    errors = np.nanmean(first, axis=1) - np.nanmean(second, axis=1)
+    assert 0.95 - SLACK < np.mean(abs(errors) <= margin) < 0.975
+
+
+def test_a_cell_of_the_true_front_is_among_the_tied():
+    # It is best by a hair in speed, and far worse than each of its rivals in brier.
+    brier, speed = np.random.default_rng(0).normal(size=(2, TRIALS, 10, 20))
+    brier[:, 0] += 9
+    ds = result({"bias": np.arange(TRIALS), "c": np.arange(10)}, brier=brier, speed=speed)
+    found = geopool.pareto_front(ds, ["brier", "speed"]).sel(c=0)
+    assert 0.95 - SLACK < found.tied.mean() < 0.99 and found.front.mean() < 0.15
+
+
 def test_both_hold_for_five_agents():
-    long = geopool.sweep(agents=5, bias=0.3, c=[0, 0.5, 1], epsilon=[0.5, 2], runs=1500)
-    every = long.brier.values.reshape(6, -1).astype(float)
+    long = geopool.sweep(agents=5, bias=0.3, c=[0, 0.5, 1], epsilon=[0.5, 1, 2], runs=1500)
+    every = long.brier.values.reshape(9, -1).astype(float)
     drawn = every[:, np.random.default_rng(0).integers(1500, size=(TRIALS, 50))]
     shares = [
-        held(drawn[a] - drawn[b], np.mean(every[a] - every[b]))
-        for a, b in itertools.combinations(range(6), 2)
+        held(drawn[a], np.mean(every[a] - every[b]), drawn[b])
+        for a, b in itertools.combinations(range(9), 2)
     ]
-    assert min(shares) > 0.93 and 0.95 - SLACK < np.mean(shares) < 0.97
+    assert min(shares) > 0.9 and 0.95 - SLACK < np.mean(shares) < 0.98
 
-    small = result({"c": np.arange(6), "bias": np.arange(TRIALS)}, brier=drawn)
+    small = result({"c": np.arange(9), "bias": np.arange(TRIALS)}, brier=drawn)
     found = geopool.best_cells(small).isel(c=every.mean(axis=1).argmin())
     assert found.tied.mean() > 0.95 and found.best.mean() < 0.9

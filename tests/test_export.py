@@ -33,7 +33,7 @@ def test_a_row_for_each_cell(tmp_path, ds, keys):
     assert main(["export", path, "bias=0.3", "measure=brier", f"out={out}", *keys]) == 0
     table = read(out)
     assert list(table) == ["bias", "c", "epsilon", "brier_mean", "brier_sem"]
-    np.testing.assert_array_equal(table.brier_sem, ds.brier_sem.sel(bias=0.3).values.ravel())
+    np.testing.assert_allclose(table.brier_sem, ds.brier_sem.sel(bias=0.3).values.ravel())
     assert json.loads(parquet.read_schema(out).metadata[b"geopool"])["runs"] == 30
 
 

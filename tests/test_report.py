@@ -7,13 +7,13 @@ import subprocess
 
 import numpy as np
 import pytest
-from made_up import result, saved, valley
+from made_up import at_points, result, saved, valley
 from playwright.sync_api import expect, sync_playwright
 
 from geopool import InputError, report
 from geopool.analysis.command import command_for
-from geopool.cli.arguments import parse_words
 from geopool.cli.main import main
+from geopool.config import from_words
 from geopool.figures import report as reports
 from geopool.sweeps.config import resolve
 
@@ -115,6 +115,17 @@ def test_long_dimensions_get_a_band_a_slider_and_fewer_marks(opened):
     np.testing.assert_array_equal(trace(page, "y"), ds.brier_mean.sel(c=1234))
 
 
+def test_points_are_dots_placed_by_a_key_and_an_unfinished_sweep_says_so(opened):
+    table = {"c": [0.5, 0.1, 0.9], "pool": ["<b>", "linear", "<b>"]}
+    ds = at_points(table, brier=[[1, 2], [3, 5], [np.nan] * 2])
+    page = opened(ds.assign_attrs(unfinished="Unfinished: 2 of 9 runs so far."))
+    assert trace(page, "x") == table["c"] and trace(page, "y")[:2] == [1.5, 4]
+    page.select_option("#key", "pool")
+    assert page.locator(".xtick text").all_text_contents() == ["<b>", "linear"]
+    expect(page.locator("#best tbody tr").first).to_contain_text("00.5<b>")
+    expect(page.locator("#unfinished")).to_have_text("Unfinished: 2 of 9 runs so far.")
+
+
 def test_a_page_holds_what_fits_and_says_what_is_unpaired(monkeypatch, tmp_path):
     monkeypatch.setattr(reports, "MAX_CELLS", 100)
     path = saved(valley(keep_runs=False), tmp_path / "r.nc")
@@ -134,8 +145,8 @@ def test_the_command_gives_the_same_sweep(tmp_path):
     keys |= {"network": [[0, 1]], "directed": [True, False], "measures": ["speed"], "seed": 2**62}
     recipe = resolve(keys).recipe()
     command = command_for({"geopool_kind": "sweep", "config": json.dumps(recipe)})
-    bare, read = parse_words(shlex.split(command))
-    assert bare == ["geopool", "sweep"] and resolve(read).recipe() == recipe
+    (request,) = from_words(shlex.split(command.removeprefix("geopool sweep ")))
+    assert resolve(request.keys).recipe() == recipe
     assert " c=0..1:0.1 " in command
 
 

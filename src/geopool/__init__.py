@@ -10,7 +10,7 @@ _HOMES = {
     "sweep": "sweeps.run",
     "tune": "tuning.run",
     "best_cells": "analysis.best",
-    "pareto_front": "analysis.pareto",
+    "pareto_front": "analysis.best",
     "compare": "analysis.compare",
     "replay": "analysis.replay",
     "export": "analysis.export",

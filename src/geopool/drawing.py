@@ -100,7 +100,9 @@ def means(ds: xr.Dataset, name: str) -> xr.DataArray:
     """An output's means. Those that are stored may be stale, so any runs are used instead."""
     if name not in ds:
         return ds[f"{name}_mean"]
-    return ds[name].astype(float).mean("run") if "run" in ds[name].dims else ds[name]
+    if "run" not in ds[name].dims:
+        return ds[name]
+    return ds[name].astype(float).mean("run", skipna=f"{name}_runs" in ds)
 
 
 def varying(ds: xr.Dataset, *names: str) -> set[Hashable] | None:

@@ -1,20 +1,32 @@
-"""The best cells of a result, and those that its runs cannot tell from them."""
+"""The best cells of a result by one measure or two, and those that its runs cannot rule out."""
 
-import math
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from geopool.analysis import intervals
-from geopool.analysis.cells import Result, blocks, opened, select
+from geopool.analysis.cells import Block, Result, opened, read, select, unfinished
+from geopool.analysis.groups import BY, Groups
 from geopool.analysis.intervals import LEVEL
-from geopool.analysis.measures import BETTER, BY, MEASURE, Estimates, find_measure, read_better
+from geopool.analysis.measures import (
+    BETTER,
+    MEASURE,
+    Estimates,
+    find_measure,
+    find_measures,
+    read_better,
+)
+from geopool.errors import InputError
 
 KEYS = (MEASURE, BY, BETTER, LEVEL)
 
-Block = Mapping[Hashable, slice]
+_TRIED = np.array([4, 0, 8, 2, 6, 1, 3, 5, 7]) / 8
+"""Where, among the front's cells that beat a cell's means, lie those that it is tested against.
+
+Testing against them all could take quadratic time. Leaving some out can only keep a cell tied.
+"""
 
 
 def best_cells(
@@ -26,11 +38,13 @@ def best_cells(
     level: float | None = None,
     **where: Any,
 ) -> xr.Dataset:
-    """Each cell's standing among those that share its values of the dimensions `by`.
+    """Each cell's standing among those that share its values of the keys `by`.
 
     `best` marks the best mean, and `behind` is the distance from it. `tied` marks the cells that
     are no more than their `margin` behind: the truly best cell of a group is among them with the
-    chance `level` (0.95). Unset, `by` is whatever sets the problem, such as `bias` and `agents`.
+    chance `level` (0.95). Unset, `by` is whatever sets the problem, as the model says.
+    `repeat` marks cells that differ from an earlier one only in keys that they ignore. They share
+    its standing, and are not counted as rivals.
 
     >>> from geopool import sweep
     >>> ds = sweep(agents=5, rounds=20, bias=0.3, c=[0, 0.5], epsilon="0..2", runs=4)
@@ -43,9 +57,34 @@ def best_cells(
         return Contest(chosen, by, better, level).standings()
 
 
-class Standing(NamedTuple):
-    """Some consecutive cells, as whole groups by row or as part of one group."""
+def pareto_front(
+    result: Result,
+    measure: Any,
+    *,
+    by: Any = None,
+    better: Any = None,
+    level: float | None = None,
+    **where: Any,
+) -> xr.Dataset:
+    """Two measures' means, with `front` marking the cells that are on the means' Pareto front.
 
+    `tied` marks those and every other cell that the runs cannot rule out: a cell of the true front
+    is among them with the chance `level` (0.95). `measure` is a list of two names. There is a front
+    for each value of the keys `by`. That and `repeat` are as in `best_cells`.
+    """
+    with opened(result) as ds:
+        chosen = select(ds, where, [key.name for key in KEYS])
+        return Front(find_measures(chosen, measure, [2]), by, better, level).standings()
+
+
+class Standing(NamedTuple):
+    """The cells of a block."""
+
+    cell: np.ndarray
+    group: np.ndarray
+    rivals: np.ndarray
+    """The cells of its group that are ranked: those that have a value, and repeat no other."""
+    repeat: np.ndarray
     behind: np.ndarray
     margin: np.ndarray
     best: np.ndarray
@@ -53,121 +92,183 @@ class Standing(NamedTuple):
 
 
 class Contest:
-    """A measure's cells as groups of rivals, numbered by group and then by rival."""
+    """The ranking of a measure's cells within their groups, a block at a time."""
 
     def __init__(self, measure: Estimates, by: Any = None, better: Any = None, level: Any = None):
         self.measure = measure
         self.level: float = LEVEL.read(level)
         self.sign = measure.sign(*read_better(better, 1))
-        self.by = measure.groups(by)
-        self.sizes = measure.grouped_sizes(self.by)
-        self.rivals = math.prod(list(self.sizes.values())[len(self.by) :])
-
-    @property
-    def caveat(self) -> str:
-        """What it means for a cell to be tied."""
-        sure = f"cannot be told from the best at {100 * self.level:g}% confidence"
-        return {
-            "paired": f"{sure} ({self.measure.runs:,} paired runs)",
-            "unpaired": f"{sure} (unpaired, since the runs were not kept)",
-            "one run": "cannot be told from the best, since one run gives no error bars",
-            "exact": "equal to the best",
-        }[self.measure.method]
+        self.groups = Groups(measure, by)
+        self.caveat = _caveat(measure, self.level, "best")
 
     def standings(self) -> xr.Dataset:
         """Every cell's standing, with its mean."""
-        measure, shape = self.measure, tuple(self.sizes.values())
-        whole = [np.empty(math.prod(shape), kind) for kind in (float, float, bool, bool)]
-        for start, standing in self.scan():
-            for values, part in zip(whole, standing, strict=True):
-                values[start : start + part.size] = part.ravel()
-        cells = measure.summary()
-        for name, values in zip(Standing._fields, whole, strict=True):
-            cells[name] = tuple(self.sizes), values.reshape(shape)
-        cells.attrs = {
-            "measure": measure.name,
-            "better": "low" if self.sign > 0 else "high",
-            "by": " ".join(map(str, self.by)),
-            "level": self.level,
-            "method": measure.method,
-            "runs": measure.runs,
-            "tied": self.caveat,
-        }
-        return cells.transpose(*measure.mean.dims)
+        kinds = {"behind": float, "margin": float, "best": bool, "tied": bool, "repeat": bool}
+        whole = {name: np.empty(self.measure.template.size, kind) for name, kind in kinds.items()}
+        for numbers, blocks in self.groups.passes():
+            for standing in self.judge(numbers, blocks):
+                for name, values in whole.items():
+                    values[standing.cell] = getattr(standing, name)
+        cells = _as_dataset(self, [self.measure], whole)
+        return cells.assign_attrs(
+            measure=self.measure.name, better="low" if self.sign > 0 else "high"
+        )
 
-    def scan(self) -> Iterator[tuple[int, Standing]]:
-        """Every cell's standing, a block at a time, each with the number of its first cell."""
-        start, leader = 0, np.zeros((1, 1), int)
-        for block in blocks(self.sizes, self.measure.runs if self._paired else 1):
-            scores = self.sign * self._read(self.measure.mean, block)
-            evidence = self._evidence(block, scores)
-            if len(scores) >= self.rivals:
-                scores = scores.reshape(-1, self.rivals)
-                evidence = evidence.reshape(*scores.shape, -1)
-                leader = _lowest(scores)
-                lead = np.take_along_axis(scores, leader, axis=1)
-                reference = np.take_along_axis(evidence, leader[..., None], axis=1)
-            else:
-                scores, evidence = scores.T, evidence[None]
-                if start % self.rivals == 0:
-                    leader, lead, reference = self._find_leader(start, block)
-            rival = start % self.rivals + np.arange(scores.shape[1])
-            yield start, self._judge(scores, lead, rival == leader, evidence, reference)
-            start += scores.size
+    def judge(self, numbers: range, blocks: Sequence[Block]) -> Iterator[Standing]:
+        """The standings in one of the groups' `passes`."""
+        groups, measure = self.groups, self.measure
+        lead, leader, rivals = self._leaders(numbers, blocks)
+        reference = groups.evidence(measure, blocks, leader)
+        for block in blocks:
+            cell, group = groups.cells(block), groups.numbers(block)
+            own = group - numbers.start
+            scores, tail = self.sign * read(measure.mean, block), _tail(self.level, rivals[own])
+            spread = measure.spread(measure.evidence(block), reference[own])
+            behind, margin, beaten = _gaps(measure, scores, lead[own], spread, tail)
+            tied = ~beaten & ~np.isnan(behind)
+            best = tied & (cell == leader[own])
+            repeat, margin = read(groups.repeats, block), np.where(best, 0, margin)
+            yield Standing(cell, group, rivals[own], repeat, behind, margin, best, tied)
 
-    @property
-    def _paired(self) -> bool:
-        return self.measure.method == "paired"
-
-    def _read(self, data: xr.DataArray, block: Block) -> np.ndarray:
-        """A block's values, by cell and run."""
-        values = data.variable.isel(block).compute().transpose(*self.sizes, ...).values
-        return values.astype(float, order="C").reshape(-1, data.sizes.get("run", 1))
-
-    def _evidence(self, block: Block, scores: np.ndarray) -> np.ndarray:
-        """What a block's margins come from: its runs, or else its standard errors."""
-        source = self.measure.per_run if self._paired else self.measure.sem
-        return scores if source is None else self._read(source, block)
-
-    def _find_leader(self, start: int, first: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The place, score and evidence of the best of a group that fills more than one block."""
-        group = {dim: first[dim] for dim in self.by}
-        candidates, seen = [], 0
-        for block in blocks({dim: n for dim, n in self.sizes.items() if dim not in group}):
-            scores = self.sign * self._read(self.measure.mean, group | block).T
-            at = _lowest(scores).item()
-            candidates.append((seen + at, scores[0, at]))
-            seen += scores.size
-        leader, lead = candidates[_lowest(np.array([[x for _, x in candidates]])).item()]
-        place = np.unravel_index(start + leader, tuple(self.sizes.values()))
-        cell = {dim: slice(at, at + 1) for dim, at in zip(self.sizes, place, strict=True)}
-        return np.array([[leader]]), np.array([[lead]]), self._evidence(cell, np.zeros((1, 1)))
-
-    def _judge(
-        self,
-        scores: np.ndarray,
-        lead: np.ndarray,
-        best: np.ndarray,
-        evidence: np.ndarray,
-        reference: np.ndarray,
-    ) -> Standing:
-        # The truly best cell is lost only if one of its rivals seems clearly better (Bonferroni).
-        tail = (1 - self.level) / max(self.rivals - 1, 1)
-        with np.errstate(invalid="ignore"):
-            behind = np.where(scores == lead, 0, scores - lead)
-            if self._paired:
-                margin = intervals.margin(intervals.paired(evidence - reference), tail)
-            elif self.measure.method == "unpaired":
-                spread = intervals.unpaired(evidence[..., 0], reference[..., 0], self.measure.runs)
-                margin = intervals.margin(spread, tail)
-            else:
-                margin = np.full_like(scores, 0 if self.measure.method == "exact" else np.nan)
-        rounding = self.measure.rounding * np.abs(np.nan_to_num(lead, posinf=0, neginf=0))
-        behind[behind <= rounding] = 0
-        tied = np.isfinite(behind) & ~(behind > margin + rounding)
-        return Standing(behind, np.where(best, 0, margin), best & tied, tied)
+    def _leaders(self, numbers: range, blocks: Sequence[Block]) -> tuple[np.ndarray, ...]:
+        """Each group's lowest score, the first cell that has it, and the cells that it ranks."""
+        lead, rivals = np.full(len(numbers), np.nan), np.zeros(len(numbers), int)
+        leader = np.full(len(numbers), self.groups.cells(blocks[0])[0])
+        for block in blocks:
+            scores = self.sign * read(self.measure.mean, block).astype(float)
+            ranked = ~np.isnan(scores) & ~read(self.groups.repeats, block)
+            cell, own = self.groups.cells(block), self.groups.numbers(block) - numbers.start
+            cell, own, scores = cell[ranked], own[ranked], scores[ranked]
+            before = lead.copy()
+            np.fmin.at(lead, own, scores)
+            leads = (scores == lead[own]) & (scores != before[own])
+            improved, first = np.unique(own[leads], return_index=True)
+            leader[improved] = cell[leads][first]
+            rivals += np.bincount(own, minlength=len(numbers))
+        return lead, leader, rivals
 
 
-def _lowest(scores: np.ndarray) -> np.ndarray:
-    """Where each row's lowest score first comes, passing over NaN."""
-    return (scores == np.fmin.reduce(scores, axis=1, keepdims=True)).argmax(axis=1, keepdims=True)
+class Front:
+    """The Pareto front of two measures, in each group of their cells."""
+
+    def __init__(
+        self, measures: Sequence[Estimates], by: Any = None, better: Any = None, level: Any = None
+    ):
+        first, second = self.measures = measures
+        if extra := ", ".join(map(str, first.sizes.keys() ^ second.sizes.keys())):
+            raise InputError(f"only one of {first.name} and {second.name} lies along {extra}")
+        self.level: float = LEVEL.read(level)
+        self.signs = [m.sign(end) for m, end in zip(measures, read_better(better, 2), strict=True)]
+        # Cells are repeats only if both measures bear that out.
+        both = (Groups(measure, by) for measure in measures)
+        self.groups = min(both, key=lambda groups: groups.repeats.ndim)
+        self.caveat = _caveat(first, self.level, "front")
+
+    def standings(self) -> xr.Dataset:
+        """Every cell's standing, with its means."""
+        parts = [self._judge(blocks) for _, blocks in self.groups.passes()]
+        marks = dict(zip(("front", "tied", "repeat"), np.hstack(parts), strict=True))
+        cells = _as_dataset(self, self.measures, marks)
+        return cells.assign_attrs(measures=" ".join(measure.name for measure in self.measures))
+
+    def _judge(self, blocks: Sequence[Block]) -> np.ndarray:
+        """Which cells of a pass are on the front, which are tied, and which are repeats."""
+        groups, offset = self.groups, self.groups.cells(blocks[0])[0]
+        group = np.concatenate([groups.numbers(block) for block in blocks])
+        repeat = np.concatenate([read(groups.repeats, block) for block in blocks])
+        means = [np.concatenate([read(m.mean, block) for block in blocks]) for m in self.measures]
+        scores = np.array(means, float) * np.array(self.signs)[:, None]
+        tied = ~np.isnan(scores).any(axis=0)
+        if not tied.any():
+            return np.stack([tied, tied, repeat])
+        front, corners, first, last = _undominated(scores[0], scores[1], group)
+        own = group - group.min()
+        rivals = np.bincount(own, tied & ~repeat)[own]
+        references = [groups.evidence(m, blocks, offset + corners) for m in self.measures]
+
+        for block in blocks:
+            cells = groups.cells(block) - offset
+            evidence = [measure.evidence(block) for measure in self.measures]
+            tried = first[cells] + np.rint(np.outer(_TRIED, (last - first)[cells])).astype(int)
+            for turn, rival in enumerate(tried):
+                ask = tied[cells] & ~front[cells] & (rival != tried[:turn]).all(axis=0)
+                at, tail = cells[ask], _tail(self.level, rivals[cells[ask]])
+                worse, no_better = np.zeros(len(at), bool), np.ones(len(at), bool)
+                for n, measure in enumerate(self.measures):
+                    spread = measure.spread(evidence[n][ask], references[n][rival[ask]])
+                    lead = scores[n, corners[rival[ask]]]
+                    behind, margin, beaten = _gaps(measure, scores[n, at], lead, spread, tail)
+                    worse |= beaten
+                    no_better &= beaten | (behind >= margin)
+                tied[at] = ~(worse & no_better)
+        return np.stack([front & ~repeat, tied, repeat])
+
+
+def _undominated(x: np.ndarray, y: np.ndarray, group: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The points that no other of their group is below in one way and not above in the other.
+
+    Also the front's distinct points in order, and for each point the first and last of those that
+    are not above it in either way.
+    """
+    order = np.lexsort([y, x, group])
+    order = order[~np.isnan(x[order]) & ~np.isnan(y[order])]
+    # With each group wholly below the last, one running minimum serves them all.
+    height = np.unique(y[order], return_inverse=True)[1] - group[order] * len(order)
+    lowest = np.minimum.accumulate(height)
+    is_corner = np.concatenate([[True], height[1:] < lowest[:-1]])
+    corners = order[is_corner]
+    front, first, last = (np.zeros(len(x), kind) for kind in (bool, int, int))
+    first[order] = np.searchsorted(-height[is_corner], -height)
+    last[order] = np.cumsum(is_corner) - 1
+    front[order] = (height == lowest) & (x[order] == x[corners[last[order]]])
+    return front, corners, first, last
+
+
+def _tail(level: float, rivals: np.ndarray) -> np.ndarray | float:
+    """A truly best cell is lost only if one of its rivals seems clearly better (Bonferroni)."""
+    tail = (1 - level) / np.maximum(rivals - 1, 1)
+    return tail[0] if len(tail) and (tail == tail[0]).all() else tail
+
+
+def _gaps(
+    measure: Estimates,
+    scores: np.ndarray,
+    lead: np.ndarray,
+    spread: intervals.Spread,
+    tail: np.ndarray | float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """How far cells are behind others, their margins, and which are beaten beyond doubt."""
+    margin = spread.sem if measure.method == "exact" else intervals.margin(spread, tail)
+    with np.errstate(invalid="ignore"):
+        behind = np.where(scores == lead, 0, scores - lead)
+    rounding = measure.rounding * np.abs(np.nan_to_num(lead, posinf=0, neginf=0))
+    behind[behind <= rounding] = 0
+    return behind, margin, np.isinf(behind) | (behind > margin + rounding)
+
+
+def _caveat(measure: Estimates, level: float, goal: str) -> str:
+    """What it means for a cell to be tied."""
+    sure = f"cannot be told from the {goal} at {100 * level:g}% confidence"
+    return {
+        "paired": f"{sure} ({measure.runs:,} paired runs)",
+        "unpaired": f"{sure} (unpaired, since the runs were not kept)",
+        "one run": f"cannot be told from the {goal}, since one run gives no error bars",
+        "exact": f"equal to the {goal}",
+    }[measure.method]
+
+
+def _as_dataset(
+    ranking: Contest | Front, measures: Sequence[Estimates], marks: Mapping[str, np.ndarray]
+) -> xr.Dataset:
+    first, sizes = measures[0], ranking.groups.sizes
+    cells = xr.Dataset({name: x for m in measures for name, x in m.summary().items()}).compute()
+    for name, values in marks.items():
+        cells[name] = tuple(sizes), values.reshape(tuple(sizes.values()))
+    cells.attrs = unfinished(first.ds) | {
+        "by": " ".join(map(str, ranking.groups.by)),
+        "level": ranking.level,
+        "method": first.method,
+        "runs": first.runs,
+        "tied": ranking.caveat,
+    }
+    return cells.transpose(*first.sizes)

@@ -2,12 +2,13 @@
 
 import itertools
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from geopool.errors import InputError, unknown
@@ -16,6 +17,10 @@ from geopool.results import open_result
 from geopool.tables.printing import key_values, label
 
 Result = str | Path | xr.Dataset
+Block = dict[Hashable, slice]
+
+POINT = "point"
+"""The dimension of a table of settings. Each of the table's keys is a coordinate along it."""
 
 BLOCK = 2**20
 """The most values that are read at once."""
@@ -37,22 +42,55 @@ def opened(result: Result) -> Iterator[xr.Dataset]:
 def select(ds: xr.Dataset, where: Mapping[str, Any], options: Sequence[str] = ()) -> xr.Dataset:
     """The cells at these coordinates. One value drops a dimension, and a list or range keeps it.
 
+    A key that lies along `point` keeps the points that match, however few they are.
     `options` are the caller's other keys, to suggest for a mistyped name.
     """
     places: dict[Hashable, Any] = {}
+    matches: dict[Hashable, np.ndarray] = {}
     for key, given in where.items():
         name = key.removeprefix(PREFIX)
         if name not in ds.coords and name not in ds.dims:
-            fixed = [str(other) for other in ds.coords if other not in ds.dims]
-            close = [other for other in fixed if other[:3] == name[:3]]
-            raise unknown("key", name, [*map(str, ds.dims), *close, *options])
-        labels = np.atleast_1d(ds[name].values)
+            close = [x for x in map(str, ds.coords) if ds[x].dims or x[:3] == name[:3]]
+            raise unknown("key", name, dict.fromkeys([*map(str, ds.dims), *close, *options]))
+        codes, labels = pd.factorize(ds[name].values.ravel(), use_na_sentinel=False)
+        if name in ds.dims:
+            labels = ds[name].values
         found = [place_of(name, labels, value) for value in _spread(name, given, labels)]
         if len(set(found)) < len(found):
             raise InputError(f"{name} lists a value more than once")
         if name in ds.dims:
             places[name] = found if is_axis(given) else found[0]
+        elif ds[name].ndim == 1:
+            (dim,) = ds[name].dims
+            matches[dim] = np.isin(codes, found) & matches.get(dim, True)
+    for dim, matching in matches.items():
+        chosen = np.asarray(places.get(dim, np.arange(len(matching))))
+        if not matching[chosen].any():
+            along = (dim, *keys_along(ds, dim))
+            asked = (f"{k}={v}" for k, v in where.items() if k.removeprefix(PREFIX) in along)
+            raise InputError(f"no {dim} of the result has {' '.join(asked)}")
+        places[dim] = chosen[matching[chosen]] if chosen.ndim else chosen
     return ds.isel(places)
+
+
+def keys_along(cells: xr.Dataset | xr.DataArray, dim: Hashable) -> list[Hashable]:
+    """The keys that vary along a dimension that is not their own, as a point's keys do."""
+    return [name for name, x in cells.coords.variables.items() if x.dims == (dim,) and name != dim]
+
+
+def all_keys(cells: xr.Dataset | xr.DataArray, dims: Iterable[Hashable]) -> list[Hashable]:
+    """These dimensions, each followed by any keys along it."""
+    return [name for dim in dims for name in (dim, *keys_along(cells, dim))]
+
+
+def varying_keys(cells: xr.Dataset, keys: Iterable[Hashable]) -> list[Hashable]:
+    """Those of these keys that have more than one value."""
+    return [name for name in keys if len(pd.unique(cells[name].values.ravel())) > 1]
+
+
+def unfinished(ds: xr.Dataset) -> dict[str, str]:
+    """The attribute that says that a sweep is under way, for whatever is made from it."""
+    return {"unfinished": ds.attrs["unfinished"]} if "unfinished" in ds.attrs else {}
 
 
 def place_of(name: str, labels: np.ndarray, given: Any) -> int:
@@ -62,7 +100,7 @@ def place_of(name: str, labels: np.ndarray, given: Any) -> int:
     except (TypeError, ValueError):
         value = math.nan
     if labels.dtype.kind in "fiu":
-        distances = np.abs(labels - value)
+        distances = np.nan_to_num(np.abs(labels - value), nan=np.inf)
         # A table prints seven digits of a label such as 1/3, and those should find it.
         close = 1e-6 * abs(value) if labels.dtype.kind == "f" and math.isfinite(value) else 0
         if distances.min() <= close:
@@ -77,7 +115,7 @@ def place_of(name: str, labels: np.ndarray, given: Any) -> int:
 
 def listing(labels: np.ndarray, most: int = 24) -> str:
     """A coordinate's values, with the middle of a long list left out."""
-    if len(labels) == 1:
+    if len(labels := pd.unique(labels)) == 1:
         return label(labels[0])
     shown = labels if len(labels) <= most else [*labels[: most // 2], "...", *labels[-2:]]
     return f"[{','.join(map(label, shown))}]"
@@ -88,7 +126,7 @@ def setting(cell: xr.Dataset | xr.DataArray, names: Sequence[Hashable]) -> str:
     return key_values({name: cell[name].values for name in names})
 
 
-def blocks(sizes: Mapping[Hashable, int], each: int = 1) -> Iterator[dict[Hashable, slice]]:
+def blocks(sizes: Mapping[Hashable, int], each: int = 1) -> Iterator[Block]:
     """Slices that cover a grid in order, in blocks of `BLOCK` values if a cell has `each`.
 
     A dimension is cut only where every dimension before it is cut into single places.
@@ -99,6 +137,18 @@ def blocks(sizes: Mapping[Hashable, int], each: int = 1) -> Iterator[dict[Hashab
         room = max(room // size, 1)
     for slices in itertools.product(*reversed(cuts)):
         yield dict(zip(sizes, slices, strict=True))
+
+
+def read(values: xr.DataArray | xr.Variable, block: Block) -> np.ndarray:
+    """A block's values by cell, in the order of its dimensions, and then by run if they have any.
+
+    They are repeated along any of the block's dimensions that they lack.
+    """
+    variable = values.variable if isinstance(values, xr.DataArray) else values
+    part = variable.isel(block, missing_dims="ignore").compute()
+    runs = {dim: size for dim, size in part.sizes.items() if dim not in block}
+    shape = {dim: cut.stop - cut.start for dim, cut in block.items()}
+    return np.ascontiguousarray(part.set_dims(shape | runs).values).reshape(-1, *runs.values())
 
 
 def _spread(name: str, given: Any, labels: np.ndarray) -> Sequence[Any] | np.ndarray:

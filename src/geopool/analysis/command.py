@@ -1,20 +1,25 @@
-"""The command that makes a result again."""
+"""The command that made a result, and whether it still describes the result."""
 
 import json
 import re
 import shlex
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+import xarray as xr
 import yaml
 
-from geopool.keys import Key, Number
+from geopool.analysis.cells import POINT, blocks, read
+from geopool.analysis.measures import Estimates, measure_names
+from geopool.config import escape
+from geopool.keys import Key, Number, is_axis, is_table
 
 LONGEST = 4000
 """Keys that would make a longer command than this go in a file."""
 
+_AXIS = Key("axis", None, Number(), "", "number")
 _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -27,8 +32,62 @@ def command_for(attrs: Mapping[Any, Any]) -> str:
     return f"{sweep}\n{shlex.join(['geopool', 'replay', 'sweep.nc', *cell])}"
 
 
+def undescribed(ds: xr.Dataset) -> list[str]:
+    """The dimensions and keys that a result's command would not give as they are.
+
+    xarray keeps the record of the first dataset when it joins several, and of the whole when it
+    picks a part.
+    """
+    recipe, first = json.loads(ds.attrs["config"]), Estimates(ds, measure_names(ds)[0])
+    changed = [dim for dim in first.sizes if dim not in (*recipe, *first.own_dims, POINT)]
+    for name in recipe.keys() & {*ds.coords, *first.sizes} - {*first.own_dims}:
+        if ds[name].dims != (POINT,) and not _agrees(recipe[name], ds[name]):
+            changed.append(name)
+    if POINT in ds.coords and not _counts_up(ds[POINT]):
+        changed.append(POINT)
+    if "run" in ds.coords and ds.attrs["geopool_kind"] == "sweep":
+        whole = "unfinished" in ds.attrs or ds["run"].size == recipe["runs"]
+        changed += ["run"] * (not (whole and _counts_up(ds["run"])))
+    return sorted(map(str, changed))
+
+
+def edited(measures: Iterable[Estimates]) -> list[str]:
+    """The measures that a user has added, or whose runs do not give their stored means."""
+
+    def is_stale(measure: Estimates) -> bool:
+        if measure.per_run is None:
+            return False
+        stored = measure.ds.get(f"{measure.name}_mean")
+        if stored is None or dict(stored.sizes) != measure.sizes:
+            return True
+        pairs = ((read(measure.mean, at), read(stored, at)) for at in blocks(measure.sizes))
+        return not all(np.allclose(*pair, measure.rounding, 1e-12, True) for pair in pairs)
+
+    return [m.name for m in measures if m.name not in m.ds.attrs["measures"].split() or is_stale(m)]
+
+
+def _counts_up(labels: xr.DataArray) -> bool:
+    return np.array_equal(labels, np.arange(labels.size))
+
+
+def _agrees(given: Any, labels: xr.DataArray) -> bool:
+    """Whether a key's recorded value gives these labels. A file's own label is not checked."""
+    is_numeric = labels.dtype.kind in "fiu"
+    if not labels.dims and not is_numeric and (is_table(given) or _has_columns(given)):
+        return True
+    items = given if isinstance(given, list) else [given]
+    if isinstance(given, str) and is_axis(given):
+        items = list(np.asarray(_AXIS.read_axis(given)))
+    if len(items) != labels.size:
+        return False
+    if is_numeric:
+        return np.asarray(items).dtype.kind not in "fiu" or np.allclose(items, labels, 1e-12, 0)
+    words = zip(map(str, items), map(str, labels.values.flat), strict=True)
+    return all(word.lower() == x.lower() for word, x in words if _PLAIN.fullmatch(word))
+
+
 def _command(verb: str, recipe: Mapping[str, Any]) -> str:
-    keys = {name: _as_range(value) or value for name, value in recipe.items()}
+    keys = {name: _as_range(value) or escape(value) for name, value in recipe.items()}
     line = shlex.join(["geopool", verb, *(f"{name}={_written(x)}" for name, x in keys.items())])
     if len(line) <= LONGEST and not any(map(_has_columns, keys.values())):
         return line
@@ -64,5 +123,5 @@ def _as_range(values: Any) -> str | None:
     if not np.allclose(np.diff(values), step, 1e-6, 0):
         return None
     words = f"{values[0]:.15g}..{values[-1]:.15g}:{step:.15g}"
-    read = Key("axis", None, Number(), "", "number").read_axis(words)
-    return words if np.array_equal(np.asarray(read), values) else None
+    found = _AXIS.read_axis(words)
+    return words if np.array_equal(np.asarray(found), values) else None

@@ -1,13 +1,23 @@
 """The difference between two settings, with an interval."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from geopool.analysis import intervals
-from geopool.analysis.cells import PREFIX, Result, blocks, opened, select, setting
+from geopool.analysis.cells import (
+    PREFIX,
+    Result,
+    blocks,
+    keys_along,
+    opened,
+    select,
+    unfinished,
+)
+from geopool.analysis.groups import ignored_keys
 from geopool.analysis.intervals import LEVEL, Spread
 from geopool.analysis.measures import MEASURE, Estimates, find_measure
 from geopool.errors import InputError
@@ -31,6 +41,7 @@ def compare(
     The second setting takes from the first whatever it does not change. The intervals from `low`
     to `high` all hold together with the chance `level` (0.95). `settled` marks those that exclude
     0, and `runs_needed` would settle a difference of the size seen four times out of five.
+    Along `point`, the points of the two settings are paired where their other keys agree.
 
     >>> from geopool import sweep
     >>> ds = sweep(agents=5, rounds=20, bias=0.3, c=[0, 0.5], epsilon="0..2", runs=4)
@@ -47,21 +58,28 @@ def compare(
     with opened(result) as ds:
         options = [key.name for key in KEYS]
         ds = select(ds, where, options)
-        one, other = (
-            find_measure(select(ds, x, options), measure) for x in (first, first | second)
-        )
-        changed = [name for name in second if label(one.ds[name]) != label(other.ds[name])]
+        whole = find_measure(ds, measure)
+        sides = [select(ds, x, options) for x in (first, first | second)]
+        changed: list[Any] = [
+            name for name in second if len({_value(side, name) for side in sides}) > 1
+        ]
         if "run" in changed:
             raise InputError("run is not a setting: both settings are compared on the same runs")
-        if not set(changed) & set(find_measure(ds, measure).mean.dims):
-            dims = ", ".join(map(str, find_measure(ds, measure).mean.dims)) or "nothing"
-            raise InputError(f"the two settings are the same: {one.name} varies with {dims}")
+        if not set(changed) & set(whole.keys):
+            keys = ", ".join(map(str, whole.keys)) or "nothing"
+            raise InputError(f"the two settings are the same: {whole.name} varies with {keys}")
+        for dim in whole.sizes:
+            if (along := keys_along(ds, dim)) and {dim, *along} & set(changed):
+                sides, more = _matched(sides, dim, along, changed)
+                changed = [*dict.fromkeys([*changed, *more])]
+        one, other = (find_measure(side, measure) for side in sides)
         found = _differences(one, other, level).drop_vars(changed, errors="ignore")
-    found.attrs = {
+        names = [" ".join(f"{x}={_value(side, x)}" for x in changed) for side in sides]
+    found.attrs = unfinished(ds) | {
         "measure": one.name,
         "better": one.better or "",
-        "first": setting(one.ds, changed),
-        "second": setting(other.ds, changed),
+        "first": names[0],
+        "second": names[1],
         "level": level,
         "method": one.method,
         "runs": one.runs,
@@ -69,43 +87,63 @@ def compare(
     return found
 
 
+def _value(side: xr.Dataset, name: Hashable) -> str:
+    return label(side[name].values.flat[0])
+
+
+def _matched(
+    sides: Sequence[xr.Dataset], dim: Hashable, keys: list[Hashable], changed: Sequence[Hashable]
+) -> tuple[list[xr.Dataset], list[Hashable]]:
+    """Two settings' points in pairs that agree in their other keys, or else one point of each.
+
+    Also the keys in which two single points differ.
+    """
+    if all(side[dim].size == 1 for side in sides):
+        one, other = (side.squeeze(dim) if dim in side.dims else side for side in sides)
+        return [one, other], [name for name in keys if _value(one, name) != _value(other, name)]
+    tables = []
+    for number, side in enumerate(sides):
+        ignored = ignored_keys(side)
+        used = [x for x in keys if x not in changed and not (x in ignored and ignored[x].all())]
+        table = pd.DataFrame({name: side[name].values for name in used}, range(side.sizes[dim]))
+        # The constant column leaves something to join on where there is no other key.
+        tables.append(table.assign(**{"": 0}).drop_duplicates().reset_index(names=[str(number)]))
+    pairs = pd.merge(*tables)
+    if pairs.empty:
+        only = " and ".join(map(str, changed))
+        raise InputError(
+            f"no two {dim}s differ only in {only}: compare two, as in {dim}=0 vs {dim}=1"
+        )
+    shown = {name: (dim, pairs[name].to_numpy()) for name in keys if name in pairs}
+    places = (pairs[str(number)].to_numpy() for number in range(2))
+    return [x.isel({dim: at}).assign_coords(shown) for x, at in zip(sides, places, strict=True)], []
+
+
 def _differences(one: Estimates, other: Estimates, level: float) -> xr.Dataset:
     template = one.mean.compute()
-    first, second = template.values.astype(float), other.mean.values.astype(float)
+    first, second = (x.values.astype(float).ravel() for x in (template, other.mean))
     with np.errstate(invalid="ignore"):
         difference = first - second
     rounding = one.rounding * np.nan_to_num(np.fmin(abs(first), abs(second)), posinf=0)
     found = {"first": first, "second": second, "difference": difference}
 
-    tail = (1 - level) / (2 * difference.size)
-    if one.method == "paired":
-        spread, found["runs_differing"] = _paired(one, other)
-    elif one.sem is not None and other.sem is not None:
-        spread = intervals.unpaired(one.sem.values, other.sem.values, one.runs)
-    else:
-        spread = Spread(np.zeros_like(difference), np.array(1), np.array(0))
+    spreads, differing = [], []
+    for block in blocks(one.sizes, one.values_per_cell):
+        ours, theirs = one.evidence(block), other.evidence(block)
+        spreads.append(np.broadcast_arrays(*one.spread(ours, theirs)))
+        if one.method == "paired":
+            differing.append((~np.isclose(ours, theirs, one.rounding, 0, equal_nan=True)).sum(-1))
+    spread = Spread(*np.hstack(spreads))
+    found |= {"runs_differing": np.concatenate(differing)} if differing else {}
+
+    tail = (1 - level) / (2 * max(int((~np.isnan(difference)).sum()), 1))
     margin = intervals.margin(spread, tail)
     settled = (abs(difference) > margin + rounding) | np.isinf(difference)
     found |= {"low": difference - margin, "high": difference + margin, "settled": settled}
     if one.method != "exact":
-        real = np.where(abs(difference) > rounding, difference, 0)
+        real = np.where(abs(difference) <= rounding, 0, difference)
         needed = intervals.runs_needed(real, spread, one.runs, tail)
         needed = np.where(settled, needed, np.maximum(needed, one.runs + 1))
         found |= {"sem": spread.sem, "runs_needed": needed}
-    return xr.Dataset({name: (template.dims, x) for name, x in found.items()}, template.coords)
-
-
-def _paired(one: Estimates, other: Estimates) -> tuple[Spread, np.ndarray]:
-    """The spread of the differences, and how many of them are more than rounding."""
-    assert one.per_run is not None and other.per_run is not None
-    sem, skew, differing = (np.empty(one.mean.shape, kind) for kind in (float, float, int))
-    for block in blocks(one.mean.sizes, one.runs):
-        first, second = (
-            runs.variable.isel(block).compute().transpose(..., "run").values.astype(float)
-            for runs in (one.per_run, other.per_run)
-        )
-        at = tuple(block.values())
-        with np.errstate(invalid="ignore"):
-            sem[at], _, skew[at] = intervals.paired(first - second)
-        differing[at] = (~np.isclose(first, second, one.rounding, 0)).sum(axis=-1)
-    return Spread(sem, np.array(one.runs - 1), skew), differing
+    variables = {name: (template.dims, x.reshape(template.shape)) for name, x in found.items()}
+    return xr.Dataset(variables, template.coords)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import xarray as xr
 from pyarrow import csv, parquet
 
-from geopool.analysis.cells import Result, blocks, opened, select
+from geopool.analysis.cells import Result, all_keys, blocks, opened, read, select, unfinished
 from geopool.analysis.measures import find_measures, measure_names
 from geopool.errors import InputError, unknown
 from geopool.files import OVERWRITE, require_suffix, writing
@@ -39,6 +39,7 @@ def export(
 
     There is a row for each run, or for each cell if `summary` is set or the runs were not kept.
     Measures with dimensions of their own, such as `round`, are written when `measure` names them.
+    The table of a sweep that is under way has a column `unfinished`.
     """
     as_csv = require_suffix(out, SUFFIXES) == ".csv"
     summary, fixed = SUMMARY.read(summary), FIXED.read(fixed)
@@ -48,8 +49,9 @@ def export(
             ds = select(whole, where | {"run": [ds["run"].item()]})
         values = _values(ds, measure, summary)
         sizes = max((x.sizes for x in values.values()), key=len)
-        constant = [name for name in ds.coords if not ds[name].dims]
-        labels = [*(name for name in constant if fixed or name in whole.dims), *sizes]
+        constant = [name for name in ds.coords if not ds[name].dims and (fixed or whole[name].dims)]
+        labels = [*constant, *all_keys(ds, sizes)]
+        values |= {name: xr.Variable((), True) for name in unfinished(ds)}
         with writing(out, OVERWRITE.read(overwrite)) as path:
             _write(_tables(ds, labels, values, sizes, as_csv), path, as_csv, ds.attrs)
     return [*map(str, labels), *values]
@@ -68,15 +70,12 @@ def _values(ds: xr.Dataset, given: Any, summary: bool) -> dict[str, xr.Variable]
 
 def _measures(ds: xr.Dataset, given: Any, summary: bool) -> dict[str, xr.DataArray]:
     measures = find_measures(ds, given or measure_names(ds))
-    columns = {}
+    columns: dict[str, xr.DataArray] = {}
     for measure in measures:
-        if not given and measure.mean.dims != measures[0].mean.dims:
+        if not given and measure.sizes != measures[0].sizes:
             continue
-        if f"{measure.name}_sem" not in ds:
-            columns[measure.name] = measure.mean
-        elif summary or measure.per_run is None:
-            assert measure.sem is not None
-            columns |= {f"{measure.name}_mean": measure.mean, f"{measure.name}_sem": measure.sem}
+        if summary or measure.per_run is None:
+            columns |= {str(name): values for name, values in measure.summary().items()}
         else:
             columns[measure.name] = measure.per_run
     return columns
@@ -84,7 +83,9 @@ def _measures(ds: xr.Dataset, given: Any, summary: bool) -> dict[str, xr.DataArr
 
 def _variables(ds: xr.Dataset, given: Any) -> dict[str, xr.DataArray]:
     """Of a search or a replay, which have no runs: any variables, just as they are."""
-    main = ds.get("credences_by_round", ds[measure_names(ds)[0]])
+    main = ds[measure_names(ds)[0]]
+    if ds.attrs["geopool_kind"] == "replay":  # It is made for its detail.
+        main = max([main, *ds.data_vars.values()], key=lambda values: values.ndim)
     names = MEASURES.read(given) or [str(name) for name in ds if ds[name].dims == main.dims]
     for name in names:
         if name not in ds.data_vars:
@@ -107,15 +108,11 @@ def _tables(
 
     coords = {name: column(np.atleast_1d(ds[name].values)) for name in labels}
     for block in blocks(sizes, each=4):
-        shape = {dim: cut.stop - cut.start for dim, cut in block.items()}
         columns = {}
         for name, known in coords.items():
-            cut = block.get(name)
-            places = xr.Variable((name,), np.r_[cut]) if cut else xr.Variable((), 0)
-            columns[str(name)] = known.take(places.set_dims(shape).values.ravel())
-        for name, data in values.items():
-            part = data.isel(block, missing_dims="ignore").compute()
-            columns[name] = column(part.set_dims(shape).values.ravel())
+            places = xr.Variable(ds[name].dims, np.arange(len(known)).reshape(ds[name].shape))
+            columns[str(name)] = known.take(read(places, block))
+        columns |= {name: column(read(data, block)) for name, data in values.items()}
         yield pa.table(columns)
 
 

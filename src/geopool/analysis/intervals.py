@@ -20,35 +20,65 @@ class Spread(NamedTuple):
     """The degrees of freedom of `sem`."""
     skew: np.ndarray
     """The skewness of the mean: that of one run, over the root of the runs."""
+    unseen: np.ndarray | float = 0
+    """The standard error that one run would cause, were the cells a standard deviation apart in it.
+
+    Two cells may agree closely in most runs and part in rare ones, which a sample can miss.
+    """
 
 
-def paired(differences: np.ndarray) -> Spread:
-    """The spread of the mean of differences between the same runs, which lie on the last axis."""
-    runs = differences.shape[-1]
+def moments(runs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mean, its standard error and the count of the runs with a value, along the last axis."""
     with np.errstate(all="ignore"):
-        centred = differences - differences.mean(axis=-1, keepdims=True)
-        squares = centred * centred
-        variance = squares.sum(axis=-1) / (runs - 1)
-        skew = np.nan_to_num((squares * centred).mean(axis=-1) / variance**1.5, posinf=0, neginf=0)
-    return Spread(np.sqrt(variance / runs), np.array(runs - 1), skew / runs**0.5)
+        mean, centred, count = _centred(runs)
+        return mean, np.sqrt(_squares(centred) / (count * (count - 1))), count
 
 
-def unpaired(first: np.ndarray, second: np.ndarray, runs: int) -> Spread:
+def paired(first: np.ndarray, second: np.ndarray | float = 0.0, rounding: float = 0) -> Spread:
+    """The spread of the difference between two means of the same runs, on the last axis.
+
+    A run in which a cell has no value (NaN) counts only towards the other's mean. Cells whose runs
+    all agree, to the relative error `rounding`, are taken to be the same.
+    """
+    runs = first.shape[-1]
+    with np.errstate(all="ignore"):
+        (mean, one, count), (other_mean, other, other_count) = (
+            _centred(x) for x in np.broadcast_arrays(first, second)
+        )
+        # Each run's part in the error of the difference. With no NaN, this is Student's paired t.
+        parts = one / np.sqrt(count * (count - 1))[..., None]
+        parts -= other / np.sqrt(other_count * (other_count - 1))[..., None]
+        sem = np.sqrt(_squares(parts))
+        third = np.einsum("...r,...r,...r->...", parts, parts, parts) * (1 - 1 / runs) ** 1.5
+        skew = np.nan_to_num(third / sem**3, posinf=0, neginf=0)
+
+        fewest = np.minimum(count, other_count)
+        scale = np.sqrt(
+            np.minimum(_squares(one) / (count - 1), _squares(other) / (other_count - 1))
+        )
+        same = np.hypot(mean - other_mean, sem * fewest**0.5) <= rounding * np.hypot(mean, scale)
+        sem, unseen = (np.where(same, 0, x) for x in (sem, scale / fewest))
+    return Spread(sem, np.maximum(fewest - 1, 1), skew, unseen)
+
+
+def unpaired(first: np.ndarray, second: np.ndarray, runs: np.ndarray) -> Spread:
     """Welch's spread, from the standard errors of two means."""
     with np.errstate(all="ignore"):
         variance = first**2 + second**2
-        freedom = (runs - 1) * np.fmax(variance**2 / (first**4 + second**4), 1)
+        freedom = np.fmax(runs - 1, 1) * np.fmax(variance**2 / (first**4 + second**4), 1)
     return Spread(np.sqrt(variance), freedom, np.array(0.0))
 
 
-def margin(spread: Spread, tail: float) -> np.ndarray:
+def margin(spread: Spread, tail: np.ndarray | float) -> np.ndarray:
     """The error that an estimate exceeds, in one given direction, with the chance `tail`.
 
     Scores have long tails, for which Student's t is too sure. So it is widened by the first term
     of its Cornish-Fisher expansion, and on both sides, since a sample can miss the long one.
+    It is never less than the margin of one unseen run, which shrinks as 1/n and so soon gives way.
     """
     t = _student(spread.freedom, tail)
-    return (t + np.abs(spread.skew) * (2 * t**2 + 1) / 6) * spread.sem
+    seen = (t + np.abs(spread.skew) * (2 * t**2 + 1) / 6) * spread.sem
+    return np.maximum(seen, t * spread.unseen)
 
 
 def runs_needed(difference: np.ndarray, spread: Spread, runs: int, tail: float) -> np.ndarray:
@@ -56,16 +86,41 @@ def runs_needed(difference: np.ndarray, spread: Spread, runs: int, tail: float) 
     sure, likely = _student(np.inf, tail), _student(np.inf, 1 - POWER)
     with np.errstate(all="ignore"):
         normal = runs * ((sure + likely) * spread.sem / difference) ** 2
+        # The margin of an unseen run binds until |difference| = unseen / n + noise / √n.
+        unseen, noise = sure * spread.unseen * runs, likely * spread.sem * runs**0.5
+        rare = ((noise + np.sqrt(noise**2 + 4 * abs(difference) * unseen)) / (2 * difference)) ** 2
     # Guenther's term pays for estimating the variance.
-    return np.where(difference == 0, np.inf, np.maximum(np.ceil(normal + sure**2 / 2), 2))
+    needed = np.ceil(np.maximum(normal, rare) + sure**2 / 2)
+    return np.where(difference == 0, np.inf, np.maximum(needed, 2))
 
 
-def _student(freedom: np.ndarray | float, tail: float) -> np.ndarray:
+def _centred(runs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mean, each run's distance from it (0 if it has no value), and the count of values."""
+    mean = runs.mean(axis=-1, dtype=float)
+    if not np.isnan(mean).any():
+        return mean, runs - mean[..., None], np.full(np.shape(mean), runs.shape[-1])
+    present = ~np.isnan(runs)
+    count = present.sum(axis=-1)
+    mean = runs.sum(axis=-1, dtype=float, where=present) / count
+    return mean, np.where(present, runs - mean[..., None], 0), count
+
+
+def _squares(values: np.ndarray) -> np.ndarray:
+    return np.einsum("...r,...r->...", values, values)
+
+
+def _student(freedom: np.ndarray | float, tail: np.ndarray | float) -> np.ndarray:
     from scipy.special import stdtrit  # noqa: PLC0415 (a model with no chance never needs it)
 
     freedom = np.minimum(freedom, 1e12)
-    if freedom.size <= 256:
+    if freedom.size <= 256 and np.size(tail) <= 256:
         return -stdtrit(freedom, tail)
+    if np.ndim(tail):
+        found = np.empty(np.shape(tail))
+        for each in np.unique(tail):
+            at = tail == each
+            found[at] = _student(np.broadcast_to(freedom, found.shape)[at], each)
+        return found
     # The quantile is slow, and convex, so that a table of it errs on the safe side.
     table = np.linspace(freedom.min(), freedom.max(), 256)
     return np.interp(freedom, table, -stdtrit(table, tail))

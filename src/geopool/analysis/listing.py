@@ -3,12 +3,15 @@
 import heapq
 import math
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from geopool.analysis.best import Contest
+from geopool.analysis.best import Contest, Front, Standing
+from geopool.analysis.cells import POINT, all_keys, blocks, read, setting, unfinished
+from geopool.analysis.groups import Groups
 from geopool.analysis.measures import Estimates
 from geopool.tables.printing import Listing, estimate, label, left_out, number
 
@@ -18,96 +21,72 @@ FEW = 10
 
 def best_listing(contest: Contest, top: int, most: int) -> Listing:
     """The `top` cells of each group, in at most `most` rows."""
-    measure, rivals = contest.measure, contest.rivals
-    if rivals == 1:
-        return value_listing([measure], most)
-    top, groups = min(top, rivals, most), measure.mean.size // rivals
-    shown = min(groups, most // top)
+    measure, groups = contest.measure, contest.groups
+    if groups.largest == 1:
+        values = value_listing([measure], most)
+        alone = f"No cells compete, since they differ in {' or '.join(map(str, groups.by))}"
+        values.notes.extend([f"{alone}: by=[] ranks them all."] * (groups.count > 1))
+        return values
+    top = min(top, groups.largest, most)
+    shortlists, seen, blank = _shortlists(contest, top, most // top)
     rows = []
-    for entries, ties in _shortlists(contest, top, shown):
-        for behind, cell, margin, best, tied in entries:
-            row = _describe([measure], contest.sizes, cell)
+    for shortlist in shortlists:
+        for behind, cell, margin, best, tied in shortlist.entries:
+            row = _describe([measure], groups, cell)
             if top > 1:
                 gap = ["", ""] if best else [number(x, margin) for x in (behind, margin)]
                 row += [*gap, "best" if best else "tied" if tied else ""]
-            rows.append([*row, f"{ties - 1:,} of {rivals - 1:,}" if best else ""])
-    header = [*map(str, contest.sizes), measure.name, *["behind", "margin", ""] * (top > 1)]
+            others = f"{shortlist.ties - 1:,} of {shortlist.rivals - 1:,}"
+            rows.append([*row, others if best else ""])
+    header = [*_keys(groups), measure.name, *["behind", "margin", ""] * (top > 1), "others tied"]
     end = "Lowest" if contest.sign > 0 else "Highest"
-    title = f"{end} {measure.name}{_for_each(contest.by)}{_sampling(measure)}"
-    notes = [*left_out(groups - shown), f"Tied: {contest.caveat}."]
-    return Listing(title, [*header, "others tied"], rows, notes)
+    title = f"{end} {measure.name}{_for_each(groups.by)}{_sampling(measure)}"
+    notes = [*left_out(groups.count - seen), f"Tied: {contest.caveat}."]
+    return Listing(title, header, rows, notes + _gaps(measure, blank))
 
 
-def front_listing(cells: xr.Dataset, most: int) -> Listing:
-    """The cells of a `pareto_front`, by rising first measure, in at most `most` rows."""
-    first, second = measures = [Estimates(cells, name) for name in cells.attrs["measures"].split()]
-    by = cells.attrs["by"].split()
-    sizes = first.grouped_sizes(by)
-    front, values = (x.transpose(*sizes).values.ravel() for x in (cells["front"], first.mean))
-    on = np.flatnonzero(front)
-    ranked = on[np.lexsort([values[on], on // math.prod(list(sizes.values())[len(by) :])])]
-    title = f"Pareto front of {first.name} and {second.name}{_for_each(by)}{_sampling(first)}"
-    rows = [_describe(measures, sizes, cell) for cell in ranked[:most]]
-    header = [*map(str, sizes), first.name, second.name]
-    return Listing(title, header, rows, left_out(len(on) - most))
+def front_listing(front: Front, most: int) -> Listing:
+    """The cells that may be on a Pareto front, by rising first measure, in at most `most` rows.
+
+    Where a group has more than there is room for, those on the means' front are kept.
+    """
+    (first, second), groups, cells = front.measures, front.groups, front.standings()
+    whole = {dim: slice(0, size) for dim, size in groups.sizes.items()}
+    on, tied, repeat = (read(cells[name], whole) for name in ("front", "tied", "repeat"))
+    values, group = read(first.mean, whole), groups.numbers(whole)
+    listed = np.flatnonzero(tied & ~repeat)
+    shown = listed[np.lexsort([values[listed], ~on[listed], group[listed]])][:most]
+    shown = shown[np.lexsort([values[shown], group[shown]])]
+    rows = [[*_describe(front.measures, groups, n), "front" if on[n] else "tied"] for n in shown]
+    names = f"{first.name} and {second.name}"
+    title = f"Pareto front of {names}{_for_each(groups.by)}{_sampling(first)}"
+    blank = bool(first.mean.isnull().any() or second.mean.isnull().any())
+    notes = [*left_out(len(listed) - most), f"Tied: {front.caveat}.", *_gaps(first, blank)]
+    return Listing(title, [*_keys(groups), first.name, second.name, ""], rows, notes)
 
 
 def value_listing(measures: Sequence[Estimates], most: int) -> Listing:
     """The first cells of some measures that have the same dimensions."""
-    mean = measures[0].mean
-    rows = [_describe(measures, mean.sizes, cell) for cell in range(min(mean.size, most))]
-    header = [*map(str, mean.dims), *(measure.name for measure in measures)]
-    return Listing(f"Values{_sampling(measures[0])}", header, rows, left_out(mean.size - most))
-
-
-def _shortlists(contest: Contest, top: int, groups: int) -> list[tuple[list[Any], int]]:
-    """For each of the first groups: its leading cells, and how many of its cells are tied."""
-    entries: list[list[Any]] = [[] for _ in range(groups)]
-    ties = [0] * groups
-    for start, standing in contest.scan():
-        rows = zip(range(start // contest.rivals, groups), *standing, strict=False)
-        for row, (group, behind, margin, best, tied) in enumerate(rows):
-            ranks = np.where(best, -1, np.nan_to_num(behind, nan=np.inf, posinf=np.inf))
-            count = min(top, len(ranks))
-            near = np.flatnonzero(ranks <= np.partition(ranks, count - 1)[count - 1])
-            near = near[np.argsort(ranks[near], kind="stable")[:count]]
-            cells = start + row * contest.rivals + near
-            found = zip(ranks[near], cells, margin[near], best[near], tied[near], strict=True)
-            entries[group] = heapq.nsmallest(top, [*entries[group], *found])
-            ties[group] += int(tied.sum())
-        if start + standing.tied.size >= groups * contest.rivals:
-            break
-    return list(zip(entries, ties, strict=True))
-
-
-def _describe(measures: Sequence[Estimates], sizes: Mapping[Hashable, int], cell: int) -> list[str]:
-    """A numbered cell's coordinates, and then its estimates."""
-    place = np.unravel_index(cell, tuple(sizes.values())) if sizes else ()
-    at = dict(zip(sizes, place, strict=True))
-    row = [label(measures[0].ds[dim].values[n]) for dim, n in at.items()]
-    for measure in measures:
-        parts = (x.variable.isel(at) for x in (measure.mean, measure.sem) if x is not None)
-        row.append(estimate(*map(float, parts)))
-    return row
-
-
-def _for_each(by: Sequence[Hashable]) -> str:
-    return f" for each {' and '.join(map(str, by))}" if by else ""
-
-
-def _sampling(measure: Estimates) -> str:
-    return f" (mean ± standard error of {measure.runs:,} runs)" if measure.has_errors else ""
+    first, count = measures[0], measures[0].template.size
+    groups = Groups(first, first.keys)
+    rows = [_describe(measures, groups, cell) for cell in range(min(count, most))]
+    header = [*_keys(groups), *(measure.name for measure in measures)]
+    notes = left_out(count - most) + _gaps(first, blank=False)
+    return Listing(f"Values{_sampling(first)}", header, rows, notes)
 
 
 def comparison_listing(found: xr.Dataset, most: int) -> Listing:
     """The differences that `compare` found, in at most `most` rows."""
-    about, dims = found.attrs, found.difference.dims
+    about, dims = dict(found.attrs), found.difference.dims
+    title = f"{about['measure']} at {about['first']} less {about['measure']} at {about['second']}"
+    if about["first"].startswith(f"{POINT}="):  # Their keys would make the columns too wide.
+        about |= {side: about[side].split()[0] for side in ("first", "second")}
     random = about["method"] in ("paired", "unpaired")
-    rows = []
+    keys, rows = all_keys(found, dims), []
     for cell in range(min(found.difference.size, most)):
         at = np.unravel_index(cell, found.difference.shape) if dims else ()
         row = {name: values.values[at].item() for name, values in found.data_vars.items()}
-        place = [label(found[dim].values[n]) for dim, n in zip(dims, at, strict=True)]
+        place = [label(found[x].values[at[dims.index(found[x].dims[0])]]) for x in keys]
         first, second, difference, low, high = (
             number(row[name], row.get("sem", math.nan))
             for name in ("first", "second", "difference", "low", "high")
@@ -117,22 +96,30 @@ def comparison_listing(found: xr.Dataset, most: int) -> Listing:
         rows.append([*place, first, second, difference, *doubt * random, _verdict(row, about)])
 
     level, count = f"{100 * about['level']:g}%", found.difference.size
-    header = [*map(str, dims), about["first"], about["second"], "difference"]
+    header = [*map(str, keys), about["first"], about["second"], "difference"]
     header += [f"{level} interval", "runs needed"] * random
     notes = left_out(count - most)
+    count = int(found.difference.count())
     notes += [f"All {count:,} intervals hold together at {level}."] * (random and count > 1)
+    if any(row[-1] == "equal in every run" for row in rows):
+        share = 1 - (1 - about["level"]) ** (1 / about["runs"])
+        notes.append(
+            f"Settings equal in all these runs may differ in up to {100 * share:.2g}% of runs."
+        )
+    notes += unfinished(found).values()
     method = {
         "paired": f" ({about['runs']:,} paired runs)",
         "unpaired": f" ({about['runs']:,} runs, unpaired, since the runs were not kept)",
         "one run": " (one run, which gives no interval)",
         "exact": "",
     }[about["method"]]
-    title = f"{about['measure']} at {about['first']} less {about['measure']} at {about['second']}"
     return Listing(title + method, [*header, ""], rows, notes)
 
 
-def _verdict(row: dict[Any, Any], about: dict[Any, Any]) -> str:
+def _verdict(row: Mapping[Any, Any], about: Mapping[Any, Any]) -> str:
     differing = row.get("runs_differing", math.inf)
+    if math.isnan(row["first"]) or math.isnan(row["second"]):
+        return "no value"
     if differing == 0:
         return "equal in every run"
     if row["settled"]:
@@ -143,3 +130,96 @@ def _verdict(row: dict[Any, Any], about: dict[Any, Any]) -> str:
         return "equal" if math.isfinite(row["difference"]) else ""
     rare = differing < min(FEW, about["runs"] / 2)
     return f"not settled; only {differing} of the runs differ" if rare else "not settled"
+
+
+def notice(measure: Estimates) -> str:
+    """For an output of 0 or 1 that users must hear of: how often it is 1, if it ever is."""
+    if not (words := measure.attrs.get("notice", "").rstrip(".")):
+        return ""
+    most, fewest, cells, worst, start = 0, math.inf, 0, 0, 0
+    for block in blocks(measure.sizes):
+        counts = np.rint(read(measure.mean, block) * read(measure.counts, block))
+        if (here := np.fmax.reduce(counts)) > most:
+            most, worst = int(here), start + int(np.nanargmax(counts))
+        fewest = np.fmin(fewest, np.fmin.reduce(counts))
+        cells, start = cells + int((counts > 0).sum()), start + len(counts)
+    if not most:
+        return ""
+    if measure.method == "exact":
+        return f"In {cells:,} of {start:,} cells, {words}."
+    cell = setting(measure.template.isel(Groups(measure, []).place(worst)), measure.keys)
+    where = f" That is at {cell}, and no cell has more." * bool(fewest < most)
+    return f"In {most:,} of {measure.runs:,} runs, {words}.{where}"
+
+
+@dataclass
+class _Shortlist:
+    """A group's leading cells so far, and how many of its cells are tied."""
+
+    rivals: int
+    ties: int = 0
+    entries: list[Any] = field(default_factory=list)
+
+    def add(self, standing: Standing, members: np.ndarray, top: int) -> None:
+        ranks = np.where(standing.best[members], -1, standing.behind[members])
+        count = min(top, len(ranks))
+        near = np.flatnonzero(ranks <= np.partition(ranks, count - 1)[count - 1])
+        near = near[np.argsort(ranks[near], kind="stable")[:count]]
+        fields = standing.cell, standing.margin, standing.best, standing.tied
+        found = zip(ranks[near], *(x[members[near]] for x in fields), strict=True)
+        self.entries = heapq.nsmallest(top, [*self.entries, *found])
+        self.ties += int(standing.tied[members].sum())
+
+
+def _shortlists(contest: Contest, top: int, room: int) -> tuple[list[_Shortlist], int, bool]:
+    """Those of the first groups with values, the groups dealt with, and whether any cell is NaN."""
+    found: dict[int, _Shortlist] = {}
+    blank, empty = False, 0
+    for numbers, parts in contest.groups.passes():
+        filled = np.zeros(len(numbers), bool)
+        for standing in contest.judge(numbers, parts):
+            missing = np.isnan(standing.behind)
+            blank |= bool(missing.any())
+            ranked = np.flatnonzero(~missing & ~standing.repeat)
+            group = standing.group[ranked]
+            filled[group - numbers.start] = True
+            for each in np.flatnonzero(filled)[:room] + numbers.start:
+                if len(members := ranked[group == each]):
+                    rivals = int(standing.rivals[members[0]])
+                    found.setdefault(each, _Shortlist(rivals)).add(standing, members, top)
+        empty += int((~filled).sum())
+        if len(found) >= room:
+            break
+    kept = [found[each] for each in sorted(found)[:room]]
+    return kept, len(kept) + empty, blank
+
+
+def _keys(groups: Groups) -> list[str]:
+    return [*map(str, all_keys(groups.measure.ds, groups.sizes))]
+
+
+def _describe(measures: Sequence[Estimates], groups: Groups, cell: int) -> list[str]:
+    """A numbered cell's keys, and then its estimates."""
+    at, whole = groups.place(cell), measures[0].ds
+    # A dimension that a user has added may have no coordinate, and then its places are its labels.
+    ds = whole.assign_coords({dim: whole[dim] for dim in at if dim not in whole.coords}).isel(at)
+    ignored = [name for name, x in groups.ignored.items() if x.isel(at, missing_dims="ignore")]
+    row = ["any" if name in ignored else label(ds[name].values) for name in _keys(groups)]
+    for measure in (Estimates(ds, measure.name) for measure in measures):
+        row.append(estimate(*(float(x) for x in (measure.mean, measure.sem) if x is not None)))
+    return row
+
+
+def _gaps(measure: Estimates, blank: bool) -> list[str]:
+    """Notes of what a table lacks."""
+    notes = ["Cells with no value (NaN) are left out."] * blank
+    notes += ["Each mean is over the runs that have a value."] * measure.has_blanks
+    return [*notes, *unfinished(measure.ds).values()]
+
+
+def _for_each(by: Sequence[Hashable]) -> str:
+    return f" for each {' and '.join(map(str, by))}" if by else ""
+
+
+def _sampling(measure: Estimates) -> str:
+    return f" (mean ± standard error of {measure.runs:,} runs)" if measure.has_errors else ""

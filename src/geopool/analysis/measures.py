@@ -1,5 +1,7 @@
 """One measure of a result: its means, their standard errors and, where they were kept, its runs."""
 
+import itertools
+import json
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,57 +10,96 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from geopool.analysis import intervals
+from geopool.analysis.cells import POINT, Block, all_keys, blocks, read
 from geopool.errors import InputError, unknown
 from geopool.keys import Key, list_of, one_of, text
 
-CIRCUMSTANCES = frozenset(
-    {"agents", "bias", "chances", "flips_per_round", "hypotheses", "misread", "rounds", "truth"}
-    | {"camp_width", "threshold", "round", "kind", "agent", "hypothesis"}
-)
-"""Dimensions that set the problem or the yardstick. Cells compete only where these are equal."""
-
 MEASURE = Key("measure", None, list_of(text), "the measure; unset is the result's first", "setting")
-BY = Key("by", None, list_of(text), "find the best for each value of these dimensions", "setting")
 BETTER = Key("better", None, list_of(one_of("low", "high")), "low or high", "setting")
 
 
 @dataclass(frozen=True)
 class Estimates:
-    """A measure over the cells of a result. Nothing is read until it is asked for."""
+    """A measure over the cells of a result. Nothing is read until it is asked for.
+
+    Where the runs were kept, everything comes from them. The stored means and errors would be
+    stale if a user had changed, chosen or joined runs.
+    """
 
     ds: xr.Dataset
     name: str
 
     @cached_property
-    def mean(self) -> xr.DataArray:
-        """Its mean over runs, or its value if the model is not random."""
-        if self._some_runs_dropped:
-            return self.ds[self.name].astype(float).mean("run", skipna=False, keep_attrs=True)
-        return self.ds[f"{self.name}_mean" if f"{self.name}_mean" in self.ds else self.name]
-
-    @cached_property
-    def sem(self) -> xr.DataArray | None:
-        """The standard errors of the means, if the model is random."""
-        if self._some_runs_dropped:
-            spread = self.ds[self.name].astype(float).std("run", skipna=False)
-            return spread / (self.runs - 1 or np.nan) ** 0.5
-        return self.ds.get(f"{self.name}_sem")
-
-    @property
     def per_run(self) -> xr.DataArray | None:
         """Its value in each run, if the result kept those."""
         kept = self.name in self.ds and "run" in self.ds[self.name].dims
         return self.ds[self.name] if kept else None
 
-    @property
-    def runs(self) -> int:
-        """How many runs each mean has."""
-        return self.ds.sizes.get("run", 0) if self.per_run is not None else self._runs_made
+    @cached_property
+    def template(self) -> xr.DataArray:
+        """An array with the dimensions and coordinates of its cells, and unread values."""
+        if self.per_run is not None:
+            return self.per_run.isel(run=0, drop=True)
+        return self.ds[f"{self.name}_mean" if f"{self.name}_mean" in self.ds else self.name]
 
     @property
+    def sizes(self) -> dict[Hashable, int]:
+        """Its cells' dimensions, with their lengths."""
+        return dict(self.template.sizes)
+
+    @property
+    def keys(self) -> list[Hashable]:
+        """What tells its cells apart: their dimensions, and any keys along those."""
+        return all_keys(self.ds, self.sizes)
+
+    @cached_property
+    def own_dims(self) -> list[Hashable]:
+        """The dimensions of the output itself, such as time, which no key of the sweep made."""
+        keys = {*json.loads(self.ds.attrs.get("config", "{}")), POINT, "run"}
+        keys.update(self.ds[POINT].dims if POINT in self.ds.coords else ())
+        stored = self.template.dims if self.per_run is None else self.per_run.dims
+        last = [*itertools.takewhile(lambda dim: dim not in keys, reversed(stored))]
+        others = [values.dims for values in self.ds.data_vars.variables.values()]
+        return [dim for dim in self.sizes if dim in last or not all(dim in x for x in others)]
+
+    @property
+    def mean(self) -> xr.DataArray:
+        """Its mean over runs, or its value if the model is not random."""
+        return self.template if self.per_run is None else self._moments[0]
+
+    @property
+    def sem(self) -> xr.DataArray | None:
+        """The standard errors of the means, if the model is random."""
+        return self.ds.get(f"{self.name}_sem") if self.per_run is None else self._moments[1]
+
+    @property
+    def counts(self) -> xr.DataArray:
+        """How many runs each mean has: fewer than `runs` if it can be blank in some."""
+        if not self.has_blanks:
+            return xr.DataArray(self.runs)
+        return self.ds[f"{self.name}_runs"] if self.per_run is None else self._moments[2]
+
+    @property
+    def has_blanks(self) -> bool:
+        """Whether NaN is a run with no value, to pass over. If not, it makes the mean NaN."""
+        return f"{self.name}_runs" in self.ds
+
+    @property
+    def runs(self) -> int:
+        """How many runs there are."""
+        kept = self.per_run is not None
+        return self.ds.sizes["run"] if kept else int(self.ds.attrs.get("runs", 1))
+
+    @property
+    def values_per_cell(self) -> int:
+        """The size of a cell's `evidence`."""
+        return self.runs if self.method == "paired" else 2
+
+    @cached_property
     def method(self) -> str:
         """How cells can be compared: `paired`, `unpaired`, `one run`, or `exact` with no chance."""
-        if self.sem is None:
+        if self.per_run is None and f"{self.name}_sem" not in self.ds:
             return "exact"
         return "one run" if self.runs < 2 else "unpaired" if self.per_run is None else "paired"
 
@@ -67,15 +108,20 @@ class Estimates:
         """Whether its means have standard errors."""
         return self.method in ("paired", "unpaired")
 
+    @cached_property
+    def attrs(self) -> dict[Hashable, Any]:
+        """What the model says of it. Arithmetic on its runs may have dropped their own copy."""
+        return {**self.ds.get(f"{self.name}_mean", self.template).attrs, **self.template.attrs}
+
     @property
     def better(self) -> str | None:
         """`low` or `high`, if the model says which is better."""
-        return self.mean.attrs.get("better")
+        return self.attrs.get("better")
 
     @property
     def about(self) -> str:
         """What it measures."""
-        return str(self.mean.attrs.get("long_name", self.name))
+        return str(self.attrs.get("long_name", self.name))
 
     @property
     def rounding(self) -> float:
@@ -88,44 +134,52 @@ class Estimates:
             raise InputError(f"{self.name} has no better end: set better=low or better=high")
         return 1 if better == "low" else -1
 
-    def groups(self, by: Any = None) -> list[Hashable]:
-        """The dimensions along which cells do not compete, in the result's order."""
-        names = BY.read(by)
-        for name in names or ():
-            if name not in self.mean.dims:
-                raise unknown("dimension", name, map(str, self.mean.dims))
-        if names is not None:
-            return [dim for dim in self.mean.dims if dim in names]
-        shared = [self.ds[name].dims for name in self.ds.data_vars]
-        own = [dim for dim in self.mean.dims if not all(dim in dims for dims in shared)]
-        return [dim for dim in self.mean.dims if dim in CIRCUMSTANCES or dim in own]
+    def evidence(self, block: Block) -> np.ndarray:
+        """What a block's intervals come from, by cell: its runs, or else its errors and counts."""
+        if self.method == "paired":
+            return read(self.ds[self.name], block)
+        sem = xr.DataArray(0.0) if self.sem is None else self.sem
+        return np.stack([read(sem, block), read(self.counts, block)], axis=-1)
 
-    def grouped_sizes(self, groups: Sequence[Hashable]) -> dict[Hashable, int]:
-        """Its dimensions' lengths, with these dimensions first."""
-        return {dim: self.mean.sizes[dim] for dim in (*groups, *self.mean.dims)}
+    def spread(self, first: np.ndarray, second: np.ndarray) -> intervals.Spread:
+        """The spread of the differences between the cells that have this `evidence`."""
+        if self.method == "paired":
+            return intervals.paired(first, second, self.rounding)
+        return intervals.unpaired(first[:, 0], second[:, 0], np.minimum(first[:, 1], second[:, 1]))
 
     def summary(self) -> xr.Dataset:
-        """Its means and standard errors, in memory and named as in a result."""
+        """Its means and any errors and counts, named as in a result."""
         if self.sem is None:
-            return xr.Dataset({self.name: self.mean}).compute()
-        return xr.Dataset({f"{self.name}_mean": self.mean, f"{self.name}_sem": self.sem}).compute()
+            return xr.Dataset({self.name: self.mean})
+        parts = {"mean": self.mean, "sem": self.sem}
+        parts |= {"runs": self.counts} if self.has_blanks else {}
+        return xr.Dataset({f"{self.name}_{part}": values for part, values in parts.items()})
 
-    @property
-    def _runs_made(self) -> int:
-        return int(self.ds.attrs.get("runs", 1))
-
-    @property
-    def _some_runs_dropped(self) -> bool:
-        """Whether a user chose some of the runs, so that the stored means are not theirs."""
-        return self.per_run is not None and self.runs != self._runs_made
+    @cached_property
+    def _moments(self) -> list[xr.DataArray]:
+        kinds = [float, float, *[int] * self.has_blanks]
+        whole: list[np.ndarray] = [np.empty(self.template.size, kind) for kind in kinds]
+        start = 0
+        for block in blocks(self.sizes, self.runs):
+            mean, sem, count = intervals.moments(read(self.ds[self.name], block))
+            if not self.has_blanks:
+                mean[count < self.runs] = sem[count < self.runs] = np.nan
+            for values, part in zip(whole, (mean, sem, count), strict=False):
+                values[start : start + len(part)] = part
+            start += len(mean)
+        like = self.template
+        means, *rest = (xr.DataArray(x.reshape(like.shape), like.coords, like.dims) for x in whole)
+        return [means.assign_attrs(self.attrs), *rest]
 
 
 def measure_names(ds: xr.Dataset) -> list[str]:
-    """The names of a result's measures, with the main one first."""
+    """The names of a result's measures, with the main one first and any that a user added last."""
     variables = [str(name) for name, values in ds.data_vars.items() if values.dtype.kind in "fiub"]
-    names = ds.attrs.get("measures", "").split() or [
-        name.removesuffix("_mean") for name in variables if not name.endswith("_sem")
-    ]
+    names = ds.attrs.get("measures", "").split()
+    if not names or ds.attrs.get("geopool_kind") == "sweep":
+        names += [name.removesuffix("_mean") for name in variables if name not in names]
+        summaries = {f"{name}_{part}" for name in names for part in ("sem", "runs")}
+        names = [name for name in names if name not in summaries]
     return [name for name in dict.fromkeys(names) if {name, f"{name}_mean"} & {*variables}]
 
 
@@ -142,6 +196,8 @@ def find_measures(ds: xr.Dataset, given: Any, counts: Sequence[int] = ()) -> lis
     for name in names:
         if name not in known:
             raise unknown("measure", name, known)
+        if name in ds and f"{name}_mean" in ds and "run" not in ds[name].dims:
+            raise InputError(f"{name} has lost its runs: drop either it or {name}_mean and _sem")
     if not names or len(set(names)) < len(names) or (counts and len(names) not in counts):
         wanted = " or ".join(map(str, counts)) or "some"
         raise InputError(f"measure must name {wanted} of: {', '.join(known)}")
@@ -163,8 +219,8 @@ def read_better(given: Any, count: int) -> tuple[str | None, ...]:
 
 def refuse_large(measure: Estimates, most: int, what: str) -> None:
     """Refuse a measure with more cells than something can hold."""
-    if measure.mean.size > most:
-        sizes = " × ".join(f"{n:,} {dim}" for dim, n in measure.mean.sizes.items())
+    if measure.template.size > most:
+        sizes = " × ".join(f"{n:,} {dim}" for dim, n in measure.sizes.items())
         raise InputError(
             f"{measure.name} has {sizes}, but {what} holds {most:,} cells: pick some of them"
         )

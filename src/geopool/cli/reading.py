@@ -6,10 +6,11 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from geopool.cli.arguments import describe, parse_words
 from geopool.errors import GeopoolError, InputError
@@ -17,12 +18,15 @@ from geopool.files import OVERWRITE
 from geopool.keys import Key, Number, text
 from geopool.tables.printing import as_text, key_values
 
+if TYPE_CHECKING:
+    import xarray as xr
+
 OUT = Key("out", None, text, "unset is beside the result", "setting")
 TOP = Key("top", 5, Number(1, whole=True), "the cells to list for each group", "setting")
 ROWS = Key("rows", 100, Number(1, whole=True), "the most rows to print", "setting")
 
 EXAMPLE = "geopool compare RESULT epsilon=2 c=0 vs c=1"
-SLICES = "A dimension's name picks cells: c=0.5, c=[0,1] or c=0..0.5:0.1."
+SLICES = "A key's name picks cells: c=0.5, c=[0,1] or c=0..0.5:0.1."
 
 
 def usage_best(_: Sequence[str]) -> str:
@@ -41,23 +45,21 @@ def run_best(words: Sequence[str]) -> None:
     from geopool.analysis import best
     from geopool.analysis.cells import opened, select
     from geopool.analysis.listing import best_listing, front_listing
-    from geopool.analysis.measures import MEASURE, find_measure
-    from geopool.analysis.pareto import pareto_front
+    from geopool.analysis.measures import find_measures
     from geopool.tuning.listing import search_listing
 
     result, keys = _read_words("best", words)
     top, rows = (key.read(keys.pop(key.name, None)) for key in (TOP, ROWS))
-    if len(MEASURE.read(keys.get("measure")) or ()) > 1:
-        print(as_text(front_listing(pareto_front(result, **keys), rows)))
-        return
     measure, *options = (keys.pop(key.name, None) for key in best.KEYS)
     with opened(result) as ds:
         cells = select(ds, keys, [key.name for key in (*best.KEYS, TOP, ROWS)])
         if ds.attrs["geopool_kind"] == "tune" and measure is None:
-            print(as_text(search_listing(cells, rows)))
+            listing = search_listing(cells, rows)
+        elif len(measures := find_measures(cells, measure, [1, 2])) == 2:
+            listing = front_listing(best.Front(measures, *options), rows)
         else:
-            contest = best.Contest(find_measure(cells, measure), *options)
-            print(as_text(best_listing(contest, top, rows)))
+            listing = best_listing(best.Contest(measures[0], *options), top, rows)
+    print(as_text(listing))
 
 
 def usage_compare(_: Sequence[str]) -> str:
@@ -107,11 +109,15 @@ def usage_plot(_: Sequence[str]) -> str:
 
 def run_plot(words: Sequence[str]) -> None:
     """Draw a result to a file."""
-    from geopool.figures.plot import plot
+    from geopool.figures.plot import PAPER_FIGURES, SWEPT_FIGURES, plot
 
     result, keys = _read_words("plot", words)
-    out = _destination(result, keys, ".png")
-    plot(result, out, **keys)
+    if result in (*PAPER_FIGURES, *SWEPT_FIGURES):
+        out = _destination(result, keys, ".png")
+        plot(result, out, **keys)
+    else:
+        with _source(result, keys, ".png") as (ds, out):
+            plot(ds, out, **keys)
     print(f"Wrote {out}")
 
 
@@ -165,8 +171,8 @@ def run_report(words: Sequence[str]) -> None:
     from geopool.figures.report import report
 
     result, keys = _read_words("report", words)
-    out = _destination(result, keys, ".html")
-    report(result, out, **keys)
+    with _source(result, keys, ".html") as (ds, out):
+        report(ds, out, **{"title": Path(result).name, **keys})
     print(f"Wrote {out}")
 
 
@@ -183,8 +189,9 @@ def run_export(words: Sequence[str]) -> None:
     from geopool.analysis.export import export
 
     result, keys = _read_words("export", words)
-    out = _destination(result, keys, ".csv")
-    print(f"Wrote {out}, with the columns {', '.join(export(result, out, **keys))}")
+    with _source(result, keys, ".csv") as (ds, out):
+        columns = export(ds, out, **keys)
+    print(f"Wrote {out}, with the columns {', '.join(columns)}")
 
 
 def _read_words(command: str, words: Sequence[str]) -> tuple[str, dict[str, Any]]:
@@ -197,6 +204,18 @@ def _read_words(command: str, words: Sequence[str]) -> tuple[str, dict[str, Any]
     if "result" in keys:
         keys["at.result"] = keys.pop("result")
     return bare[0], keys
+
+
+@contextmanager
+def _source(result: str, keys: dict[str, Any], suffix: str) -> Iterator[tuple["xr.Dataset", Path]]:
+    """A result, and where to write what is made of it. That of a sweep under way is named apart."""
+    from geopool.analysis.cells import opened
+
+    with opened(result) as ds:
+        unfinished = ds.attrs.get("unfinished")
+        yield ds, _destination(result, keys, suffix, "-unfinished" if unfinished else "")
+    if unfinished:
+        print(unfinished)
 
 
 def _destination(result: str, keys: dict[str, Any], suffix: str, tag: str = "") -> Path:

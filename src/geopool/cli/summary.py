@@ -2,7 +2,7 @@
 
 from geopool.analysis.best import Contest
 from geopool.analysis.cells import Result, opened
-from geopool.analysis.listing import best_listing, value_listing
+from geopool.analysis.listing import best_listing, notice, value_listing
 from geopool.analysis.measures import find_measures, measure_names
 from geopool.tables.printing import as_text
 from geopool.tuning.listing import search_listing
@@ -18,9 +18,10 @@ def show(result: Result) -> None:
             print(as_text(search_listing(ds)))
             return
         first, *_ = measures = find_measures(ds, measure_names(ds))
-        if first.better and (contest := Contest(first)).rivals > 1:
-            listing = best_listing(contest, 5 if contest.rivals == first.mean.size else 1, ROWS)
+        if first.better and (groups := (contest := Contest(first)).groups).largest > 1:
+            listing = best_listing(contest, 5 if groups.count == 1 else 1, ROWS)
         else:
-            alike = [measure for measure in measures if measure.mean.dims == first.mean.dims]
+            alike = [measure for measure in measures if measure.sizes == first.sizes]
             listing = value_listing(alike[:COLUMNS], ROWS)
+        listing.notes.extend(filter(None, map(notice, measures)))
         print(as_text(listing))

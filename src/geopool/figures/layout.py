@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from geopool.analysis.cells import listing, setting
-from geopool.analysis.measures import Estimates, refuse_large
+from geopool.analysis.groups import Groups
 from geopool.drawing import is_numeric, literal
 from geopool.errors import InputError, unknown
 
@@ -75,35 +75,43 @@ class Arrangement:
 
     def wrapped(self, words: str) -> str:
         """A user's text, in lines that fit the figure."""
-        return literal(textwrap.fill(words, int(12.5 * self.width)))
+        lines = (textwrap.fill(line, int(12.5 * self.width)) for line in words.splitlines())
+        return literal("\n".join(lines))
 
 
-def arrange(measure: Estimates, options: Mapping[str, Any], axes: bool = True) -> Arrangement:
-    """A layout that follows the options that are set. A scatter plot has no dimension as `axes`."""
-    data = measure.mean
-    refuse_large(measure, MAX_CELLS, "a figure")
-    dims = [dim for dim in data.dims if data.sizes[dim] > 1]
-    x, y, hue = named = [options[role] for role in ("x", "y", "hue")]
+def roles(options: Mapping[str, Any], known: Sequence[Hashable]) -> list[Any]:
+    """What the user has named as x, y and hue."""
+    _, y, hue = named = [options[role] for role in ("x", "y", "hue")]
     for name in filter(None, named):
-        if name not in data.dims:
-            raise unknown("dimension", name, map(str, data.dims))
+        if name not in known:
+            raise unknown("dimension", name, map(str, known))
         if named.count(name) > 1:
             raise InputError(f"{name} can be only one of x, y and hue")
     if y and hue:
         raise InputError("y makes a heat map and hue makes lines: give only one of them")
+    return named
+
+
+def arrange(
+    data: xr.DataArray, groups: Groups, options: Mapping[str, Any], axes: bool = True
+) -> Arrangement:
+    """A layout that follows the options that are set. A scatter plot has no dimension as `axes`."""
+    dims, by, own = [d for d in data.dims if data.sizes[d] > 1], groups.by, groups.measure.own_dims
+    x, y, hue = named = roles(options, data.dims)
     if not axes and (x or y):
         raise InputError("two measures are the axes of their figure: leave out x and y")
 
-    groups = measure.groups(options["by"])
-    # Time runs along x. Then come the dimensions whose cells compete, and the long numeric ones.
+    # The measure's own numeric dimension, such as time, runs along x.
+    # Then come the dimensions whose cells compete, and the long numeric ones.
+    time = next((dim for dim in own if dim in dims and is_numeric(data[dim])), None)
     spare = sorted(
         (dim for dim in dims if dim not in named),
-        key=lambda dim: (dim == "round", dim not in groups, is_numeric(data[dim]), data.sizes[dim]),
+        key=lambda dim: (dim == time, dim not in by, is_numeric(data[dim]), data.sizes[dim]),
     )
     if not axes:
-        rivals = [dim for dim in spare if dim not in groups and data.sizes[dim] <= MAX_LINES]
+        rivals = [dim for dim in spare if dim not in by and data.sizes[dim] <= MAX_LINES]
         hue = hue or next((d for d in rivals if len(rivals) > 1 or not is_numeric(data[d])), None)
-        spare = [dim for dim in groups if dim in spare]
+        spare = [dim for dim in by if dim in spare]
     else:
         x = x or (spare.pop() if spare else None)
         if x is None and (y or hue):
@@ -123,11 +131,19 @@ def arrange(measure: Estimates, options: Mapping[str, Any], axes: bool = True) -
         raise InputError(
             f"that is {count:,} panels, but the limit is {MAX_PANELS}: pick from {choices}"
         )
-    shared = options["shared"]
+    return with_panels(panels, options, x=x, y=y, hue=hue, shared=not set(panels) & set(by))
+
+
+def with_panels(
+    panels: Mapping[Hashable, int], options: Mapping[str, Any], *, shared: bool, **chosen: Any
+) -> Arrangement:
+    """These panels and `chosen` roles, with the looks that the user has set."""
+    columns = options["columns"] or _columns(list(panels.values()), bool(chosen["y"]))
     return Arrangement(
-        *(x, y, hue, panels),
-        columns=min(options["columns"] or _columns(list(panels.values()), bool(y)), count),
-        shared=not set(panels) & set(groups) if shared is None else shared,
+        **chosen,
+        panels=panels,
+        columns=min(columns, math.prod(panels.values())),
+        shared=shared if options["shared"] is None else options["shared"],
         width=options["width"],
         log=options["log"],
         title=options["title"] or "",
@@ -168,7 +184,7 @@ def add_key(figure: Figure, layout: Arrangement, entries: Mapping[str, Artist], 
     if entries:
         names, title = map(literal, entries), literal(layout.hue or "")
         figure.legend(entries.values(), names, title=title, loc="outside right center")
-    if note:
+    if note := note.strip():
         lines = (textwrap.fill(line, int(17 * layout.width)) for line in note.splitlines())
         figure.supxlabel(literal("\n".join(lines)), fontsize=7)
 

@@ -21,13 +21,12 @@ MOST_MARKED = 30
 
 
 def draw(cells: xr.Dataset, measure: Estimates, layout: Arrangement, level: float) -> Figure:
-    """Lines for each panel. `cells` holds `value`, and may hold `sem`, `best` and `tied`."""
+    """Lines for each panel. `cells` holds `value` and `error`, and may mark `best` and `tied`."""
     figure, grid = panel_grid(layout, sharex=True, sharey=layout.shared)
     x = cells[layout.x] if layout.x else xr.DataArray([""])
     ordered = is_numeric(x)
     places = x.values if ordered else np.arange(x.size)
     count = cells.sizes[layout.hue] if layout.hue else 1
-    cells = cells.assign(error=error_bars(cells.get("sem", 0 * cells["value"]), measure, level))
     entries: dict[str, Artist] = {}
     for axes, (title, panel) in zip(grid, layout.split(cells), strict=True):
         for number, (name, line, look) in enumerate(series(panel, layout)):
@@ -37,14 +36,11 @@ def draw(cells: xr.Dataset, measure: Estimates, layout: Arrangement, level: floa
         if layout.logarithmic((cells if layout.shared else panel)["value"].values):
             axes.set_yscale("log")
             plain_log_ticks(axes.yaxis)
-        _scale_x(axes, x, layout)
+        scale_x(axes, x, layout)
 
     label_edges(grid, layout, layout.x or "", measure.name)
-    notes = [error_note("Bands" if ordered else "Bars", measure, level)]
-    if "best" in cells:
-        rings = (cells.tied & ~cells.best).any()
-        notes.append("Star: best." + f" Ring: {cells.attrs['tied']}." * bool(rings))
-    add_key(figure, layout, entries if layout.hue else {}, "\n".join(filter(None, notes)))
+    notes = error_note("Bands" if ordered else "Bars", measure, level), marks_note(cells)
+    add_key(figure, layout, entries if layout.hue else {}, "\n".join(notes))
     return figure
 
 
@@ -63,12 +59,13 @@ def series(
         yield label(name), panel.isel({layout.hue: n}), look
 
 
-def error_bars(sem: xr.DataArray, measure: Estimates, level: float) -> xr.DataArray:
+def error_bars(measure: Estimates, level: float) -> xr.DataArray:
     """Half the width of each mean's own interval."""
-    if not measure.has_errors:
-        return xr.zeros_like(sem)
-    spread = intervals.Spread(sem.values, np.array(measure.runs - 1), np.array(0))
-    return sem.copy(data=intervals.margin(spread, (1 - level) / 2))
+    if measure.sem is None or not measure.has_errors:
+        return xr.zeros_like(measure.template, float)
+    freedom = np.maximum(measure.counts.values - 1, 1)
+    spread = intervals.Spread(measure.sem.values, freedom, np.array(0))
+    return measure.sem.copy(data=intervals.margin(spread, (1 - level) / 2))
 
 
 def error_note(what: str, measure: Estimates, level: float) -> str:
@@ -90,18 +87,28 @@ def _trace(axes: Axes, x: np.ndarray, line: xr.Dataset, look: dict, ordered: boo
     (drawn,) = axes.plot(x, y, **look)
     if "best" in line:
         best, tied = line["best"].values.ravel(), line["tied"].values.ravel()
-        ring: dict[str, Any] = {
-            "markerfacecolor": "none",
-            "markersize": 7 if few else 3,
-            "zorder": 3,
-        }
-        axes.plot(x[tied & ~best], y[tied & ~best], "ko", markeredgewidth=0.6, **ring)
-        star: dict[str, Any] = {"markerfacecolor": look["color"], "markersize": 11, "zorder": 4}
-        axes.plot(x[best], y[best], "k*", markeredgewidth=0.6, **star)
+        mark(axes, x, y, best, tied, look["color"], few)
     return drawn
 
 
-def _scale_x(axes: Axes, x: xr.DataArray, layout: Arrangement) -> None:
+def mark(
+    axes: Axes, x: np.ndarray, y: np.ndarray, best: Any, tied: Any, colour: Any, few: bool
+) -> None:
+    """Stars on the best cells, and rings on those that are tied with them."""
+    ring: dict[str, Any] = {"markerfacecolor": "none", "markersize": 7 if few else 3, "zorder": 3}
+    axes.plot(x[tied & ~best], y[tied & ~best], "ko", markeredgewidth=0.6, **ring)
+    star: dict[str, Any] = {"markerfacecolor": colour, "markersize": 11, "zorder": 4}
+    axes.plot(x[best], y[best], "k*", markeredgewidth=0.6, **star)
+
+
+def marks_note(cells: xr.Dataset) -> str:
+    """What the stars and rings show."""
+    if "best" not in cells:
+        return ""
+    return "Star: best." + f" Ring: {cells.attrs['tied']}." * bool((cells.tied & ~cells.best).any())
+
+
+def scale_x(axes: Axes, x: xr.DataArray, layout: Arrangement) -> None:
     """Names for ticks, or a logarithmic scale for values that rise by factors."""
     values = x.values
     if not is_numeric(x):

@@ -1,7 +1,7 @@
 """The figure of a result: chosen from its model and its dimensions, unless the user chooses."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -10,23 +10,23 @@ from typing import Any
 import xarray as xr
 from matplotlib.figure import Figure
 
-from geopool.analysis.best import Contest
-from geopool.analysis.cells import Result, opened, select
+from geopool.analysis.best import Contest, Front
+from geopool.analysis.cells import POINT, Result, opened, select
+from geopool.analysis.groups import BY, Groups
 from geopool.analysis.intervals import LEVEL
 from geopool.analysis.measures import (
     BETTER,
-    BY,
     MEASURE,
     Estimates,
     find_measures,
     measure_names,
     read_better,
+    refuse_large,
 )
-from geopool.analysis.pareto import front_of
 from geopool.drawing import FORMATS, WIDTH, save, style
 from geopool.errors import InputError, unknown
-from geopool.figures import fronts, heatmaps, lines
-from geopool.figures.layout import Arrangement, arrange, in_order
+from geopool.figures import fronts, heatmaps, lines, points
+from geopool.figures.layout import MAX_CELLS, arrange, in_order
 from geopool.files import OVERWRITE, require_suffix
 from geopool.keys import Key, Number, flag, one_of, text
 from geopool.models import BUILT_IN
@@ -34,13 +34,15 @@ from geopool.models import BUILT_IN
 PAPER_FIGURES = ("figure1", "figure2", "figure3", "figure4")
 """These are computed as they are drawn, and need no result."""
 
+SWEPT_FIGURES = ("figure5", "figure6")
+
 _MAPS = ("viridis", "cividis", "magma", "gray")
 
 KEYS = (
     MEASURE,
-    Key("x", None, text, "the dimension along the bottom", "setting"),
-    Key("y", None, text, "the dimension up the side of a heat map", "setting"),
-    Key("hue", None, text, "the dimension that has a line for each value", "setting"),
+    Key("x", None, text, "the key along the bottom", "setting"),
+    Key("y", None, text, "the key up the side of a heat map", "setting"),
+    Key("hue", None, text, "the key that has a line for each value", "setting"),
     BY,
     BETTER,
     LEVEL,
@@ -69,7 +71,7 @@ def plot(
     if out is not None:
         require_suffix(out, FORMATS)
     overwrite = OVERWRITE.read(overwrite)
-    if isinstance(result, str) and result in ("figure5", "figure6") and not Path(result).exists():
+    if isinstance(result, str) and result in SWEPT_FIGURES and not Path(result).exists():
         raise InputError(f"{result} is drawn from a sweep: run geopool sweep experiment={result}")
     with style():
         if isinstance(result, str) and result in PAPER_FIGURES:
@@ -99,16 +101,42 @@ def _result_figure(ds: xr.Dataset, keys: Mapping[str, Any]) -> Figure:
     if not given.keys() & {"measure", "x", "y", "hue"}:
         given = _experiment_view(ds) | given
     options = {key.name: key.read(given.get(key.name)) for key in KEYS}
+    if "unfinished" in ds.attrs:
+        options["title"] = f"{options['title'] or ''}\n{ds.attrs['unfinished']}".strip()
+    return _general_figure(points.as_axis(ds, options), options)
 
+
+def _general_figure(ds: xr.Dataset, options: Mapping[str, Any]) -> Figure:
     measure, *second = measures = find_measures(ds, options["measure"], [1, 2])
-    layout = arrange(measure, options, axes=not second)
+    refuse_large(measure, points.MAX_CELLS if POINT in measure.sizes else MAX_CELLS, "a figure")
     if second:
-        front = front_of(measures, options["by"], options["better"])
-        return fronts.draw(in_order(front, layout), layout, options["level"])
-    cells = in_order(_cells(measure, layout, options), layout)
+        return _front_figure(measures, options)
+    groups = Groups(measure, options["by"])
+    if points.are_scattered(measure, options):
+        cells = _cells(groups, options, crowded=groups.count > lines.MOST_MARKED)
+        return points.draw(cells, measure, options)
+
+    layout = arrange(points.named(measure.template), groups, options)
+    # Where each point along a line has a best cell of its own, stars would hide the lines.
+    crowded = layout.x in groups.by and measure.sizes[layout.x] > lines.MOST_MARKED / 2
+    cells = points.named(_cells(groups, options, crowded, errors=not layout.y))
+    roles = (layout.x, layout.y, layout.hue)
+    single = [dim for dim, size in cells.sizes.items() if size == 1 and dim not in roles]
+    cells = in_order(cells.squeeze(single), layout)
     if layout.y:
         return heatmaps.draw(cells, measure, layout, options["colors"])
     return lines.draw(cells, measure, layout, options["level"])
+
+
+def _front_figure(measures: Sequence[Estimates], options: Mapping[str, Any]) -> Figure:
+    front = Front(measures, options["by"], options["better"], options["level"])
+    marks = front.standings()
+    cells = xr.Dataset({"front": marks.front, "tied": marks.tied & ~marks["repeat"]})
+    for name, measure in zip("yx", measures, strict=True):
+        cells[name], cells[f"{name}err"] = measure.mean, lines.error_bars(measure, front.level)
+    cells = points.apart(cells, [*front.groups.by, options["hue"]])
+    layout = arrange(cells.front, front.groups, options, axes=False)
+    return fronts.draw(in_order(cells, layout), front, layout)
 
 
 def _own_figure(ds: xr.Dataset) -> Figure | None:
@@ -116,7 +144,7 @@ def _own_figure(ds: xr.Dataset) -> Figure | None:
     if ds.attrs["geopool_kind"] == "tune":
         return import_module("geopool.figures.tuning").draw(ds)
     own = _figure_module(ds)
-    return own.draw(ds) if own and "unfinished" not in ds.attrs else None
+    return own.draw(ds) if own and "unfinished" not in ds.attrs and POINT not in ds.dims else None
 
 
 def _figure_module(ds: xr.Dataset) -> ModuleType | None:
@@ -141,19 +169,16 @@ def _experiment_view(ds: xr.Dataset) -> dict[str, Any]:
     return view if suits and {*view.get("measure", ())} <= {*measure_names(ds)} else {}
 
 
-def _cells(measure: Estimates, layout: Arrangement, options: Mapping[str, Any]) -> xr.Dataset:
-    """What is drawn: `value`, with `sem` and the marks of the best cells where there are any."""
+def _cells(
+    groups: Groups, options: Mapping[str, Any], crowded: bool, errors: bool = True
+) -> xr.Dataset:
+    """What is drawn: `value`, with its `error` and the marks of the best cells if there are any."""
+    measure = groups.measure
     cells = xr.Dataset({"value": measure.mean})
-    if measure.sem is not None and not layout.y:
-        cells["sem"] = measure.sem
+    if errors:
+        cells["error"] = lines.error_bars(measure, options["level"])
     (better,) = read_better(options["better"], 1)
-    groups = measure.groups(options["by"])
-    rivals = [dim for dim, size in measure.mean.sizes.items() if size > 1 and dim not in groups]
-    # Where each point along a line has a best cell of its own, stars would hide the lines.
-    crowded = layout.x in groups and cells.sizes[layout.x] > lines.MOST_MARKED / 2
-    if options["stars"] and (better or measure.better) and rivals and not crowded:
+    if options["stars"] and (better or measure.better) and groups.largest > 1 and not crowded:
         marks = Contest(measure, options["by"], better, options["level"]).standings()
         cells = cells.assign(best=marks["best"], tied=marks["tied"]).assign_attrs(marks.attrs)
-    roles = (layout.x, layout.y, layout.hue)
-    single = [dim for dim, size in cells.sizes.items() if size == 1 and dim not in roles]
-    return cells.compute().squeeze(single)
+    return cells.compute()

@@ -7,14 +7,23 @@
   const contents = JSON.parse(byId("contents").textContent);
   const MOST_OPTIONS = 500; // A longer dimension gets a slider.
   const MOST_MARKS = 2000; // Each is an element of the page.
+  const MOST_DOTS = 5000; // So is each of these.
   const LINE = "#0072B2";
-  const state = { measure: null, x: null, y: null, log: false, at: new Map() };
+  const state = { measure: null, x: null, y: null, key: null, log: false, at: new Map() };
 
   const plain = (text) => text.replace(/[&<>]/g, (c) => `&#${c.charCodeAt(0)};`);
   const digits = (value, count) => String(Number(value.toPrecision(count)));
   const valuesOf = (dim) => contents.labels[dim].values;
   const numeric = (dim) => contents.labels[dim].numeric;
-  const label = (dim, n) => (numeric(dim) ? digits(valuesOf(dim)[n], 7) : valuesOf(dim)[n]);
+  const written = (value) => (typeof value === "number" ? digits(value, 7) : value ?? "unset");
+  const label = (dim, n) => written(valuesOf(dim)[n]);
+  const scattered = (dim) => dim !== null && contents.labels[dim].scattered;
+
+  // The keys that lie along a dimension, as a point's do.
+  const keysOf = (dim) => contents.labels[dim].keys;
+  const settings = (dim, n) =>
+    Object.entries(keysOf(dim)).map(([name, { values }]) => `${name} = ${written(values[n])}`);
+  const fullLabel = (dim, n) => [label(dim, n), ...settings(dim, n)].join(", ");
 
   function element(tag, ...children) {
     const made = document.createElement(tag);
@@ -46,6 +55,7 @@
     const rank = (dim) => (measure.groups.includes(dim) ? 0 : 1e9) + valuesOf(dim).length;
     const free = freeDims().sort((a, b) => rank(b) - rank(a));
     if (!free.includes(state.x)) [state.x, state.y] = [free[0] ?? null, free[1] ?? null];
+    if (scattered(state.x)) state.y = null;
     if (state.y !== null && !free.includes(state.y)) state.y = null;
     showBest(measure.best);
   }
@@ -71,14 +81,14 @@
     const chosen = order.indexOf(state.at.get(dim) ?? 0);
     const change = (n) => state.at.set(dim, order[n]);
     if (order.length <= MOST_OPTIONS) {
-      return selector(id, dim, order.map((n) => label(dim, n)), chosen, change);
+      return selector(id, dim, order.map((n) => fullLabel(dim, n)), chosen, change);
     }
-    const name = element("span", `${dim} = ${label(dim, order[chosen])}`);
+    const name = element("span", `${dim} = ${fullLabel(dim, order[chosen])}`);
     const slider = element("input");
     Object.assign(slider, { id, type: "range", max: order.length - 1, value: chosen });
     slider.oninput = () => {
       change(slider.valueAsNumber);
-      name.textContent = `${dim} = ${label(dim, state.at.get(dim))}`;
+      name.textContent = `${dim} = ${fullLabel(dim, state.at.get(dim))}`;
       showChart();
     };
     return element("label", name, slider);
@@ -88,6 +98,7 @@
     const { measures } = contents;
     const free = freeDims();
     const others = [null, ...free.filter((dim) => dim !== state.x)];
+    const keys = scattered(state.x) && state.y === null && dotKeys();
     const controls = [
       selector("measure", "measure", measures.map((m) => m.name), measures.indexOf(state.measure),
         (n) => chooseMeasure(measures[n])),
@@ -97,6 +108,8 @@
       }),
       free.length > 1 && selector("y", "up", others.map((dim) => dim ?? "(the measure)"),
         others.indexOf(state.y), (n) => (state.y = others[n])),
+      keys && selector("key", "placed by", keys, keys.indexOf(state.key ?? keys[0]),
+        (n) => (state.key = keys[n])),
       ...free.map((dim, n) => dim !== state.x && dim !== state.y && slicer(dim, `slice-${n}`)),
       selector("values", "values", ["linear", "logarithmic"], +state.log, (n) => (state.log = n > 0)),
     ];
@@ -120,7 +133,7 @@
     const where = [[state.x, x], [state.y, y]].filter(([dim]) => dim !== null);
     const error = data.sem ? ` ± ${digits(data.sem[cell], 2)}` : "";
     const mark = [[], ["tied with the best"], ["best"]][data.marks?.[cell] ?? 0];
-    const lines = where.map(([dim, n]) => `${dim} = ${label(dim, n)}`);
+    const lines = where.flatMap(([dim, n]) => [`${dim} = ${label(dim, n)}`, ...settings(dim, n)]);
     return [...lines, `${name} = ${digits(data.mean[cell], 5)}${error}`, ...mark].join("\n");
   }
 
@@ -192,9 +205,36 @@
     return [[line, ...markers(cells.map((at, n) => [at, x[n], y[n]])), ...band], { xaxis, yaxis }];
   }
 
+  const dotKeys = () => [...Object.keys(keysOf(state.x)), state.x];
+
+  // Points that form no grid, as dots placed by one of their keys.
+  function dotChart() {
+    const { name, data } = state.measure;
+    const [key, cell] = [state.key ?? dotKeys()[0], numbering()];
+    const { values, numeric: ordered } = keysOf(state.x)[key] ?? contents.labels[state.x];
+    const names = ordered ? [] : [...new Set(values)];
+    const across = (n) => (ordered ? values[n] : names.indexOf(values[n]));
+    const step = Math.ceil(values.length / MOST_DOTS);
+    const drawn = [...values.keys()].filter((n) => n % step === 0 || data.marks?.[cell(n, 0)] === 2);
+    state.dots = step > 1 && `${drawn.length} of the ${values.length} points are drawn.`;
+    state.describe = (n) => hoverText(cell(drawn[n], 0), drawn[n], 0);
+    const points = drawn.map((n) => [cell(n, 0), across(n), data.mean[cell(n, 0)]]);
+    const [x, y] = [1, 2].map((n) => points.map((point) => point[n]));
+    const marker = { color: LINE, size: drawn.length > 500 ? 3 : 6 };
+    const dots = { type: "scatter", mode: "markers", x, y, hoverinfo: "none", marker };
+    if (data.sem && drawn.length <= 100) {
+      dots.error_y = { array: points.map(([at]) => data.sem[at]), thickness: 1, width: 0 };
+    }
+    const ticks = ordered ? {} : { tickvals: [...names.keys()], ticktext: names.map(plain) };
+    const xaxis = { ...titled(key), ...ticks, zeroline: false };
+    const yaxis = { ...titled(name), type: state.log ? "log" : "linear" };
+    return [[dots, ...markers(points)], { xaxis, yaxis, hovermode: "closest" }];
+  }
+
   function showChart() {
-    state.thinned = false;
-    const [traces, layout] = state.y === null ? lineChart() : heatMap();
+    state.thinned = state.dots = false;
+    const chart = state.y !== null ? heatMap : scattered(state.x) ? dotChart : lineChart;
+    const [traces, layout] = chart();
     const looks = { showlegend: false, margin: { t: 30, r: 10, b: 50, l: 60 }, font: { size: 13 } };
     // The buttons are listed, so that no release of Plotly can add one that uploads the chart.
     const modeBarButtons = [["toImage", "zoom2d", "pan2d", "resetScale2d"]];
@@ -208,6 +248,7 @@
       about !== name && `${name}: ${about}.`,
       sem && "Means, ± their standard errors.",
       tied && `Star: best. Dot: ${tied}.`,
+      state.dots,
       state.thinned && "Only some of the marks are drawn: point at a cell to see its own.",
       contents.leftOut.length && `Too large for this page: ${contents.leftOut.join(", ")}.`,
     ].filter(Boolean).join(" ");
@@ -228,6 +269,9 @@
     showChart();
   }
 
+  byId("unfinished").textContent = contents.unfinished;
+  byId("unfinished").hidden = !contents.unfinished;
+  byId("claim").textContent = contents.claim;
   byId("command").textContent = contents.command;
   for (const [name, value] of contents.provenance) {
     byId("provenance").append(element("tr", element("th", name), element("td", value)));

@@ -4,6 +4,7 @@ import base64
 import html
 import json
 import string
+from collections.abc import Hashable
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,21 @@ import xarray as xr
 from plotly.offline import get_plotlyjs
 
 from geopool.analysis.best import Contest
-from geopool.analysis.cells import Result, listing, opened, select
-from geopool.analysis.command import command_for
+from geopool.analysis.cells import (
+    POINT,
+    Result,
+    all_keys,
+    keys_along,
+    listing,
+    opened,
+    select,
+    varying_keys,
+)
+from geopool.analysis.command import command_for, edited, undescribed
+from geopool.analysis.groups import BY, Groups
 from geopool.analysis.intervals import LEVEL
 from geopool.analysis.listing import best_listing
-from geopool.analysis.measures import BY, Estimates, find_measures, measure_names, refuse_large
+from geopool.analysis.measures import Estimates, find_measures, measure_names, refuse_large
 from geopool.files import OVERWRITE, require_suffix, writing
 from geopool.keys import Key, list_of, text
 from geopool.tables.printing import label
@@ -47,13 +58,15 @@ def report(
         ds = select(whole, where, [*(key.name for key in KEYS), "out", "overwrite"])
         name = Path(result).name if isinstance(result, str | Path) else ds.attrs.get("model", "")
         measures, left = _fitting(find_measures(ds, measure or measure_names(ds)))
-        by = None if by is None else measures[0].groups(by)
-        dims = {dim for measure in measures for dim in measure.mean.dims}
+        by = None if by is None else Groups(measures[0], by).by
+        dims = {dim for measure in measures for dim in measure.sizes}
         contents = {
-            "labels": {dim: _labels(ds[dim]) for dim in ds.dims if dim in dims},
+            "labels": {dim: _dimension(ds, dim) for dim in ds.dims if dim in dims},
             "measures": [_contents(measure, by, level) for measure in measures],
             "leftOut": left,
+            "unfinished": ds.attrs.get("unfinished"),
             "command": command_for(ds.attrs),
+            "claim": _claim(whole, measures),
             "provenance": _provenance(ds, whole),
         }
     files = resources.files("geopool.figures")
@@ -73,36 +86,64 @@ def _fitting(measures: list[Estimates]) -> tuple[list[Estimates], list[str]]:
     refuse_large(measures[0], MAX_CELLS, "a report")
     kept, left, room = [], [], MAX_CELLS
     for measure in measures:
-        if measure.mean.size <= room:
+        if measure.template.size <= room:
             kept.append(measure)
-            room -= measure.mean.size
+            room -= measure.template.size
         else:
             left.append(measure.name)
     return kept, left
 
 
+def _claim(whole: xr.Dataset, measures: list[Estimates]) -> str:
+    """What can truly be said of the recorded command."""
+    changed = undescribed(whole)
+    if whole.attrs["geopool_kind"] == "sweep":
+        same_runs = measures[0].ds.sizes.get("run") == whole.sizes.get("run")
+        if same_runs and "run" not in changed:
+            changed += edited(measures)
+    if changed:
+        return (
+            "This command does not make these data. They were joined, picked or edited after it "
+            f"ran, and differ from its result in: {', '.join(changed)}."
+        )
+    if "unfinished" in whole.attrs:
+        return "This command runs the whole sweep, of which the page shows the runs so far."
+    return "This command repeats the computation that the result records."
+
+
+def _dimension(ds: xr.Dataset, dim: Hashable) -> dict[str, Any]:
+    keys = varying_keys(ds, keys_along(ds, dim))
+    return _labels(ds[dim]) | {"keys": {x: _labels(ds[x]) for x in keys}, "scattered": dim == POINT}
+
+
 def _labels(labels: xr.DataArray) -> dict[str, Any]:
     values = labels.values
     numeric = values.dtype.kind in "fiu"
-    return {"values": values.tolist() if numeric else [*map(str, values)], "numeric": numeric}
+    # JSON has no NaN, which a key that is unset at some points may hold.
+    listed = (
+        np.where(np.isfinite(values), values, np.array(None)).tolist()
+        if numeric
+        else map(str, values)
+    )
+    return {"values": [*listed], "numeric": numeric}
 
 
 def _contents(measure: Estimates, by: Any, level: Any) -> dict[str, Any]:
-    dims = measure.mean.dims
+    dims = tuple(measure.sizes)
     contents: dict[str, Any] = {
         "name": measure.name,
         "about": measure.about,
         "dims": dims,
-        "groups": measure.groups(),
+        "groups": Groups(measure).by,
         "mean": _packed(measure.mean, "<f8"),
     }
     if measure.sem is not None and measure.has_errors:
         contents["sem"] = _packed(measure.sem, "<f8")
     if measure.better:
-        contest = Contest(measure, by and [dim for dim in by if dim in dims], None, level)
-        if contest.rivals > 1:
+        contest = Contest(measure, by and [dim for dim in by if dim in measure.keys], None, level)
+        if contest.groups.largest > 1:
             cells = contest.standings()
-            top = 5 if measure.mean.size <= 3 * contest.rivals else 1
+            top = 5 if contest.groups.count <= 3 else 1
             contents |= {
                 "marks": _packed(cells["best"].astype(int) + cells["tied"], "u1"),
                 "tied": contest.caveat,
@@ -119,7 +160,7 @@ def _provenance(ds: xr.Dataset, whole: xr.Dataset) -> list[tuple[str, str]]:
     attrs = ds.attrs
     rows = [(name, attrs.get(name)) for name in ("model", "experiment", "runs", "precision")]
     rows += [("seed", json.loads(attrs["config"]).get("seed")), ("device", attrs.get("device"))]
-    rows += [(str(dim), listing(whole[dim].values)) for dim in whole.dims if dim != "run"]
+    rows += [(str(x), listing(whole[x].values)) for x in all_keys(whole, whole.dims) if x != "run"]
     chosen = [dim for dim in whole.dims if ds.sizes.get(dim) != whole.sizes[dim]]
     shown = (f"{dim}={listing(np.atleast_1d(ds[dim].values))}" for dim in chosen)
     rows += [("shown here", " ".join(shown))]
