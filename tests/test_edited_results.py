@@ -38,7 +38,7 @@ def test_everything_comes_from_the_edited_runs(tmp_path, in_file):
 
 def test_a_new_variable_is_a_measure():
     ds = valley()
-    found = geopool.best_cells(ds.assign(gain=-ds.brier), "gain", better="high")
+    found = geopool.best_cells(ds.assign(gain=-ds.brier, price=2 * ds.c), "gain", better="high")
     xr.testing.assert_equal(found.tied, geopool.best_cells(ds).tied)
 
 

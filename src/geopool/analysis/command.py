@@ -39,9 +39,11 @@ def undescribed(ds: xr.Dataset) -> list[str]:
     picks a part.
     """
     recipe, first = json.loads(ds.attrs["config"]), Estimates(ds, measure_names(ds)[0])
+    if isinstance(columns := recipe.get("points"), dict):
+        recipe |= columns
     changed = [dim for dim in first.sizes if dim not in (*recipe, *first.own_dims, POINT)]
     for name in recipe.keys() & {*ds.coords, *first.sizes} - {*first.own_dims}:
-        if ds[name].dims != (POINT,) and not _agrees(recipe[name], ds[name]):
+        if not _agrees(recipe[name], ds[name]):
             changed.append(name)
     if POINT in ds.coords and not _counts_up(ds[POINT]):
         changed.append(POINT)

@@ -61,7 +61,8 @@ class Estimates:
         stored = self.template.dims if self.per_run is None else self.per_run.dims
         last = [*itertools.takewhile(lambda dim: dim not in keys, reversed(stored))]
         others = [values.dims for values in self.ds.data_vars.variables.values()]
-        return [dim for dim in self.sizes if dim in last or not all(dim in x for x in others)]
+        unshared = [dim for dim in self.sizes if not all(dim in dims for dims in others)]
+        return [dim for dim in self.sizes if dim in last or (dim in unshared and dim not in keys)]
 
     @property
     def mean(self) -> xr.DataArray:

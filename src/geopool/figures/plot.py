@@ -134,7 +134,7 @@ def _front_figure(measures: Sequence[Estimates], options: Mapping[str, Any]) -> 
     cells = xr.Dataset({"front": marks.front, "tied": marks.tied & ~marks["repeat"]})
     for name, measure in zip("yx", measures, strict=True):
         cells[name], cells[f"{name}err"] = measure.mean, lines.error_bars(measure, front.level)
-    cells = points.apart(cells, [*front.groups.by, options["hue"]])
+    cells = points.apart(cells.transpose(*marks.front.dims), [*front.groups.by, options["hue"]])
     layout = arrange(cells.front, front.groups, options, axes=False)
     return fronts.draw(in_order(cells, layout), front, layout)
 
