@@ -155,7 +155,7 @@ def test_agents_who_contradict_each_other_keep_their_credences():
 )
 def test_douvens_updates(update, expected):
     flips = [[int(side == "H")] for side in "HTTHTTTTHT"]
-    ds = geopool.sweep(flips=flips, update=update, c=0.25, measures="credences")
+    ds = geopool.sweep(flips=flips, bias=0.3, update=update, c=0.25, measures="credences")
     np.testing.assert_allclose(ds.credences[0, 0, 2:5], expected, rtol=2e-5)
 
 

@@ -1,19 +1,19 @@
 """Users' own models, behind the same sweep."""
 
+import random
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jobs import batch_of, job_of, kernel_of
 
 import geopool
 from geopool import InputError
 from geopool.keys import Key, Number
-from geopool.models import Output
+from geopool.models import Output, find_model
 from geopool.models.simple import simple_model
-from geopool.sweeps.config import resolve
-from geopool.sweeps.plan import Plan
 
 LEARNER = f"{Path(__file__).parents[1]}/examples/own_model.py:learner"
 
@@ -78,6 +78,9 @@ def test_an_edited_model_does_not_reuse_or_replace_the_old_result(tmp_path):
         (lambda x=1.0: x, "must return a dict"),
         (lambda x=1.0: {"y": 1 if x > 0 else 0}, "failed under JAX"),
         (lambda x=1.0: {"x": x}, "that name is taken"),
+        (lambda key: {"y": np.random.normal()}, "draws from np.random"),  # noqa: NPY002
+        (lambda key: {"y": np.random.default_rng(0).normal()}, "draws from np.random"),
+        (lambda: {"y": random.random() < 1e-9}, "draws from np.random or random"),
         (lambda seed=1.0: {"y": seed}, "name is taken: seed"),
     ],
 )
@@ -91,6 +94,28 @@ def test_a_costly_model_gets_small_units():
         path = jax.lax.fori_loop(0, steps, lambda _, x: jnp.cos(x), jax.random.normal(key, (1000,)))
         return {"end": path.mean()}
 
-    cheap, costly = Plan(resolve({"model": walk, "steps": [10, 10**5], "runs": 4096}), "cpu").blocks
-    assert cheap.runs >= 1024
-    assert costly.runs <= 10
+    assert kernel_of(walk, steps=10).lanes >= 1024
+    assert kernel_of(walk, steps=10**5).lanes <= 10
+
+
+def test_slopes_are_exact_and_trusted_only_where_nothing_jumps():
+    job = job_of(LEARNER, strength=[0.5, 3], tuned=("strength",), objective="squared_error")
+    kernel = find_model(LEARNER).build(job)
+    with jax.enable_x64(True):
+        _, slope = kernel.slopes(batch_of(job), "strength")
+        estimate = kernel.compute(batch_of(job))["estimate"][..., -1]
+    expected = 2 * (estimate - 0.7) * (1 - 2 * estimate) / np.array([[21], [26]])
+    np.testing.assert_allclose(slope, expected, rtol=1e-9)
+    assert kernel.smooth
+    assert not kernel_of(LEARNER, tuned=("bias",), objective="squared_error").smooth
+
+    def several(x=1.0, y=1.0):
+        def loop(step):
+            return jax.lax.fori_loop(0, 3, lambda _, z: step(z * x), 1.0)
+
+        jumps = {"floor": jnp.floor(x), "whole": 1.0 * x.astype(int), "late": loop(jnp.round)}
+        return jumps | {"loop": loop(jnp.sin), "other": jnp.where(y > 0, x, -x)}
+
+    names = ["floor", "whole", "late", "loop", "other"]
+    smooth = [name for name in names if kernel_of(several, tuned=("x",), objective=name).smooth]
+    assert smooth == ["loop", "other"]

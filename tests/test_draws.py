@@ -4,27 +4,18 @@ import networkx as nx
 import numpy as np
 import plain_loop
 import pytest
+from jobs import batch_of, job_of
 from scipy import stats
 
 import geopool
-from geopool.models import Batch, Job, find_model
 from geopool.models.community import networks
 from geopool.models.community.histories import Sampler
 
 
 def draw(runs, seed=0, first=0, **given):
     """The histories of one cell."""
-    model = find_model("community")
-    given, more = model.prepare(given)
-    values = {key.name: key.read(given.get(key.name)) for key in (*model.keys, *more)}
-    numbers = {
-        key.name: np.array([values[key.name]])
-        for key in (*model.keys, *more)
-        if key.role == "number" and not isinstance(values[key.name], str | None)
-    }
-    job = Job(values | numbers | {"runs": runs}, seed, np.dtype(float), "cpu", {"run": runs})
-    which = np.arange(first, runs, dtype=np.uint32)
-    return Sampler(job).draw(Batch(numbers, which, np.ones((1, len(which)), bool)))
+    job = job_of(runs=runs, seed=seed, **given)
+    return Sampler(job).draw(batch_of(job, first))
 
 
 def hears(network, run, agents):

@@ -1,4 +1,4 @@
-"""Keys whose value is a table with named columns: a file, or the columns themselves."""
+"""Keys whose value is a table, of named columns or of numbers: a file, or its contents."""
 
 import hashlib
 import re
@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from geopool.errors import InputError
-from geopool.keys import Key, Named, Number
-from geopool.tables import Table, name_key, read_table
+from geopool.keys import Key, Named, Number, is_table
+from geopool.pooling.checks import SUM_TOLERANCE
+from geopool.tables import Matrix, Table, name_key, read_matrix, read_table
 
 _SUMMARIES = ("total", "totals", "grand total", "subtotal", "sum", "average", "mean")
 _NUMBER_LIKE = re.compile(r"[-+−<>~\s]*[.,]?\d[-+\d.,eE%/\s]*")
@@ -20,7 +21,7 @@ _NUMBER_LIKE = re.compile(r"[-+−<>~\s]*[.,]?\d[-+\d.,eE%/\s]*")
 
 def table_key(name: str, about: str) -> Key:
     """A key that is unset by default, and whose value is a `Named` that holds a `Table`."""
-    return Key(name, None, lambda given: _load(name, given), about)
+    return Key(name, None, lambda given: _load_table(name, given), about)
 
 
 def frames_as_columns(given: dict[str, Any]) -> tuple[dict[str, Any], tuple[Key, ...]]:
@@ -78,15 +79,56 @@ def row_names(table: Table, name: str, repeats: bool = False) -> np.ndarray:
     return np.array(names, object)
 
 
-def _load(key: str, given: Any) -> Named:
-    source: Any
+def load_matrix(key: str, given: Any, labelled: bool = False) -> Named:
+    """A table of numbers from a file or from an array, with a `Matrix` as its value."""
+    if is_table(given):
+        try:
+            matrix = Matrix(np.atleast_2d(np.array(given, float)), None)
+        except ValueError:
+            raise InputError(f"{key} must be rows of numbers, all of one length") from None
+        if matrix.values.ndim > 2:
+            raise InputError(f"{key} must have rows and columns, not shape {matrix.values.shape}")
+        given = matrix.values.tolist()
+    elif isinstance(given, str | PathLike):
+        matrix = read_matrix(given, labelled)
+    else:
+        raise InputError(f"{key} must be a file or a table of numbers, not {given!r}")
+    return named_matrix(given, matrix)
+
+
+def load_probabilities(key: str, given: Any, labelled: bool = False) -> Named:
+    """`load_matrix`, for a table whose rows are distributions."""
+    table = load_matrix(key, given, labelled)
+    values = table.value.values
+    for row, place in np.argwhere(~((values >= 0) & (values <= 1)))[:1]:
+        raise InputError(
+            f"{key} has {values[row, place]:g} in row {row + 1}, column {place + 1}: "
+            "a probability must be from 0 to 1"
+        )
+    for (row,) in np.argwhere(abs(values.sum(axis=1) - 1) > SUM_TOLERANCE)[:1]:
+        raise InputError(f"row {row + 1} of {key} sums to {values[row].sum():g}, not to 1")
+    return table
+
+
+def named_matrix(source: Any, matrix: Matrix) -> Named:
+    """A matrix as a key's value, given its file or else its rows."""
+    content = repr((matrix.values.shape, matrix.labels)).encode() + matrix.values.tobytes()
+    return _named(source, matrix, content)
+
+
+def _load_table(key: str, given: Any) -> Named:
     if isinstance(given, Mapping):
         table = Table.from_columns(key, given)
-        label, source = "", dict(zip(table.columns, table.cells.T.tolist(), strict=True))
+        given = dict(zip(table.columns, table.cells.T.tolist(), strict=True))
     elif isinstance(given, str | PathLike):
         table = read_table(given)
-        label, source = Path(given).name, str(Path(given).resolve())
     else:
         raise InputError(f"{key} must be a file or a dict of columns, not {given!r}")
-    digest = hashlib.sha256(repr((table.columns, table.cells.tolist())).encode()).hexdigest()
-    return Named(label or f"table-{digest[:6]}", source, table, digest)
+    return _named(given, table, repr((table.columns, table.cells.tolist())).encode())
+
+
+def _named(source: Any, table: Table | Matrix, content: bytes) -> Named:
+    digest = hashlib.sha256(content).hexdigest()
+    if isinstance(source, str | PathLike):
+        return Named(Path(source).name, str(Path(source).resolve()), table, digest)
+    return Named(f"table-{digest[:6]}", source, table, digest)

@@ -4,9 +4,9 @@ The function's arguments are the model's keys, and it returns a dict of outputs.
 argument called `key`, it is random, and gets a JAX key made from the seed and the run alone.
 """
 
-import hashlib
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -14,17 +14,24 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.extend.core import Jaxpr, jaxprs_in_params, subjaxprs
+from jax.extend.core import Jaxpr, Literal, jaxprs_in_params, subjaxprs
 
 from geopool import runtime
 from geopool.errors import InputError, unknown
 from geopool.keys import Key, Number, flag, text
 from geopool.models.contract import Batch, Job, Kernel, Model, Output
+from geopool.rules.custom import DRAWS_ONCE, trace
 
 Function = Callable[..., Mapping[str, Any]]
 
 BATCH_WORK = {"cpu": 10**9, "gpu": 10**11}
 """The numbers to compute in one batch, so that a killed sweep loses only seconds."""
+
+WIDER = {"cpu": 1, "gpu": 64}
+"""How many times as many runs make a good batch as on a core."""
+
+_STEPS = ("floor", "ceil", "round", "sign", "rem", "sort", "reduce_precision", "stop_gradient")
+"""The operations from floats to floats whose changes a derivative can miss."""
 
 
 def simple_model(
@@ -54,9 +61,9 @@ def simple_model(
     every = tuple(given.get(n) or _key_for(name, x) for n, x in arguments.items() if n != "key")
 
     def build(job: Job) -> Kernel:
-        with jax.enable_x64(True):
-            shapes, digest, jaxpr = _trace(name, function, every, job)
+        shapes, digest, jaxpr = _trace(name, function, every, job)
         described, labels = _describe(shapes, outputs or {}, coords or {}, job)
+        wider = WIDER[job.platform]
         affordable = max(BATCH_WORK[job.platform] // _work(jaxpr), 1)
         return simple_kernel(
             function,
@@ -64,7 +71,7 @@ def simple_model(
             described,
             labels,
             variant=digest,
-            lanes=min(affordable, 4096 if "key" in arguments else Kernel.lanes),
+            lanes=min(affordable, (4096 if "key" in arguments else Kernel.lanes) * wider),
             lane_bytes=1024 + 32 * _largest(jaxpr),
         )
 
@@ -104,21 +111,25 @@ def simple_kernel(
     compiled = runtime.jit(_run, job.platform, static=1)
     seed = runtime.seed_words(job.seed)
 
-    def compute(batch: Batch) -> dict[str, np.ndarray]:
+    def inputs(batch: Batch) -> tuple[Any, ...]:
         cells = {name: _cast(batch.numbers[name], job.dtype) for name in numbers}
-        results = compiled(program, cells, shared, seed, batch.runs if random else batch.runs[:1])
+        return cells, shared, seed, batch.runs if random else batch.runs[:1]
+
+    def compute(batch: Batch) -> dict[str, np.ndarray]:
+        results = compiled(program, *inputs(batch))
         return {n: np.broadcast_to(x, batch.live.shape + x.shape[2:]) for n, x in results.items()}
 
+    def slopes(batch: Batch, name: str) -> tuple[Any, Any]:
+        differentiate = runtime.jit(_slope, job.platform, static=3)
+        value, slope = differentiate(program, job.objective, name, *inputs(batch))
+        return np.broadcast_to(value, batch.live.shape), np.broadcast_to(slope, batch.live.shape)
+
+    if job.tuned and job.objective in outputs:
+        first = {name: arrays[name][:1] for name in numbers}
+        example = inputs(Batch(first, np.zeros(1, np.uint32), np.ones((1, 1), bool)))
+        if (smooth := _is_smooth(program, job, *example)) is not None:
+            options = {"slopes": slopes, "smooth": smooth} | options
     return Kernel(compute, outputs, coords or {}, random, **options)
-
-
-def unused(job: Job, keys: Iterable[Key], names: Iterable[str], why: str) -> frozenset[str]:
-    """The names of keys that this job ignores, once each is known to be at its default."""
-    ignored = frozenset(names)
-    for key in keys:
-        if key.name in ignored and np.any(job.values[key.name] != key.read(None)):
-            raise InputError(f"{key.name} has no effect {why}: leave it out")
-    return ignored
 
 
 class _Program(NamedTuple):
@@ -155,6 +166,34 @@ def _run(
         n: jnp.pad(x, (0, -count % piece), "edge").reshape(-1, piece) for n, x in cells.items()
     }
     return {n: lax.collapse(x, 0, 2)[:count] for n, x in lax.map(some, pieces).items()}
+
+
+def _slope(
+    program: _Program, objective: str, name: str, cells: dict[str, Array], *rest: Any
+) -> tuple[Array, Array]:
+    """The objective and its derivative along one number, each by cell and run."""
+
+    def loss(values: Array) -> Array:
+        return _run(program, cells | {name: values}, *rest)[objective]
+
+    return jax.jvp(loss, (cells[name],), (jnp.ones_like(cells[name]),))
+
+
+def _is_smooth(program: _Program, job: Job, cells: dict[str, Any], *rest: Any) -> bool | None:
+    """Whether the objective has no jumps along the tuned keys, or None if it has no derivative."""
+
+    def loss(tuned: dict[str, Array]) -> Array:
+        return _run(program, cells | tuned, *rest)[job.objective]
+
+    if not all(name in cells and cells[name].dtype.kind == "f" for name in job.tuned):
+        return None
+    tuned = {name: cells[name] for name in job.tuned}
+    with jax.enable_x64(True):
+        try:
+            jax.eval_shape(lambda x: jax.jvp(loss, (x,), (x,)), tuned)
+        except (TypeError, ValueError, NotImplementedError):
+            return None
+        return _dependence(jax.make_jaxpr(loss)(tuned).jaxpr, [1] * len(tuned)) != [2]
 
 
 def _key(seed: Any, run: Any) -> Array:
@@ -198,7 +237,6 @@ def _trace(
     random = "key" in inspect.signature(function).parameters
     names: list[str] = []
 
-    # A new function each time, or JAX would reuse a trace made with other globals.
     def one(numbers: dict[str, Array], seed: Array) -> dict[str, Array]:
         results = function(**values | numbers, **({"key": _key(seed, 0)} if random else {}))
         if not isinstance(results, Mapping) or not results:
@@ -206,15 +244,42 @@ def _trace(
         names.extend(results)
         return {output: jnp.asarray(x) for output, x in results.items()}
 
-    try:
-        traced = jax.jit(one).trace(numbers, runtime.seed_words(0))
-        # For one platform, so that a login node and a GPU node get the same digest.
-        lowered = traced.lower(lowering_platforms=("cpu",))
-    except Exception as error:
-        cause = f"{type(error).__name__}: {error}".splitlines()[0]
-        raise InputError(f"model {name!r} failed under JAX: {cause}") from error
-    digest = hashlib.sha256(lowered.as_text().encode()).hexdigest()
-    return {output: lowered.out_info[output] for output in names}, digest, traced.jaxpr.jaxpr
+    traced, digest = trace(f"model {name!r}", one, numbers, runtime.seed_words(0))
+    # A generator with a fixed seed gives the same trace twice, and shows only in the code.
+    words = getattr(getattr(inspect.unwrap(function), "__code__", None), "co_names", ())
+    seeded = {"default_rng", "RandomState", "Random", "seed"} & set(words)
+    if random and seeded and not any(_dependence(traced.jaxpr.jaxpr, [0] * len(numbers) + [1])):
+        raise InputError(f"model {name!r} {DRAWS_ONCE}")
+    return {output: traced.out_info[output] for output in names}, digest, traced.jaxpr.jaxpr
+
+
+def _dependence(jaxpr: Jaxpr, inputs: Sequence[int]) -> list[int]:
+    """How each output depends on the inputs marked 1: not at all (0), smoothly (1), or not so (2).
+
+    A loop or a branch is judged as a whole, which errs on the side of jumps.
+    """
+    known: dict[Any, int] = dict(zip(jaxpr.invars, inputs, strict=True))
+
+    def level(variable: Any) -> int:
+        return 0 if isinstance(variable, Literal) else known.get(variable, 0)
+
+    def is_float(variable: Any) -> bool:
+        return jnp.issubdtype(variable.aval.dtype, jnp.inexact)
+
+    for equation in jaxpr.eqns:
+        levels, inner = list(map(level, equation.invars)), list(jaxprs_in_params(equation.params))
+        if not (most := max(levels, default=0)):
+            continue
+        if equation.primitive.name in ("jit", "pjit", "custom_jvp_call"):
+            found = _dependence(inner[0], levels)
+        elif inner:
+            within = (_dependence(x, [*map(int, map(is_float, x.invars))]) for x in inner)
+            found = [max(most, *itertools.chain(*within), 1)] * len(equation.outvars)
+        else:
+            rounds = equation.primitive.name in _STEPS or not all(map(is_float, equation.outvars))
+            found = [2 if rounds else most] * len(equation.outvars)
+        known.update(zip(equation.outvars, found, strict=True))
+    return list(map(level, jaxpr.outvars))
 
 
 def _work(jaxpr: Jaxpr) -> int:

@@ -33,7 +33,8 @@ def normalised(log_mass: Array) -> Array:
 
 def pooled_logs(rule: rules.Rule, log_p: Array, weights: Array, parameters: dict) -> Array:
     """The pool of log masses [source, ..., hypothesis], under weights [source, ...]."""
-    log_mass = rule.function(log_p=jnp.moveaxis(log_p, -1, 1), weights=weights, **parameters)
+    sources = {"log_p": jnp.moveaxis(log_p, -1, 1), "weights": jnp.asarray(weights)}
+    log_mass = rule.function(**sources, **parameters)
     return _last(jnp.exp(normalised(log_mass)))
 
 

@@ -1,22 +1,34 @@
-"""Users' own rules: finding them, checking them, and spreading them over a batch."""
+"""Users' own code: finding a rule, tracing and checking it, and spreading it over a batch."""
 
 import hashlib
 import inspect
-from collections.abc import Mapping
+import pickle
+import random
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial, wraps
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
+from geopool import runtime
+from geopool.devices import find_devices, running_on
 from geopool.errors import InputError, unknown
 from geopool.imports import load_object
 from geopool.rules.rule import Family, Function, Rule
 
 _MARKS = ("best", "best_now", "nearest", "truth")
+
+_TOLERANCE = 1e-6
+
+DRAWS_ONCE = (
+    "draws from np.random or random, or keeps other state, so every run would get the same "
+    "values: only a model may draw, with jax.random and its key"
+)
 
 
 def find_rule(family: Family, given: object) -> Rule:
@@ -47,21 +59,114 @@ def checked(rule: Rule, hypotheses: int, dtype: DTypeLike) -> Rule:
         )
         for name in rule.arguments
     }
-    try:
-        # A new function each time, or JAX would reuse a trace made with other globals.
-        with jax.enable_x64(True):
-            traced = jax.jit(lambda values: rule.function(**values)).trace(example)
-            lowered = traced.lower(lowering_platforms=("cpu",))  # One digest on every node.
-    except Exception as error:
-        cause = f"{type(error).__name__}: {error}".splitlines()[0]
-        raise InputError(f"{rule.family.name} {rule.name!r} failed under JAX: {cause}") from error
+    what = f"{rule.family.name} {rule.name!r}"
+    traced, digest = trace(what, lambda values: rule.function(**values), example)
     wanted = (hypotheses,) if rule.family.gives_mass else ()
-    if lowered.out_info.shape != wanted:
+    if traced.out_info.shape != wanted:
         raise InputError(
-            f"{rule.family.name} {rule.name!r} returned shape {lowered.out_info.shape}, "
+            f"{what} returned shape {traced.out_info.shape}, "
             f"but must return {wanted} for {hypotheses} hypotheses"
         )
-    return replace(rule, digest=hashlib.sha256(lowered.as_text().encode()).hexdigest())
+    defaults = "".join(f" {name}={rule.arguments[name].default}" for name in sorted(rule.fixed))
+    return replace(rule, digest=digest + defaults)
+
+
+@cache
+def lawful(rule: Rule, hypotheses: int, numbers: tuple[tuple[str, float], ...]) -> Rule:
+    """A checked rule with its facts, once it obeys its family's laws at these parameters.
+
+    The simulation relies on the laws, since it lets one agent stand for all who are like it.
+    """
+    if rule.built_in or rule.family.name not in _LAWS:
+        return rule
+    p = np.random.default_rng(0).dirichlet(np.full(hypotheses, 2), 4)
+    with running_on(find_devices("cpu")[0]):
+        breaches, facts = runtime.jit(_LAWS[rule.family.name], "cpu", static=1)(
+            rule, p, dict(numbers)
+        )
+    for law in (law for law in _WORDS if breaches.get(law, False)):
+        where = "".join(f" {name}={value:g}" for name, value in numbers)
+        raise InputError(
+            f"{rule.family.name} {rule.name!r} breaks a law{where and ' at'}{where}: {_WORDS[law]}"
+        )
+    return replace(rule, compounds=bool(facts.get("compounds", False)))
+
+
+_WORDS = {
+    "logarithms": "it must return logarithms, and not probabilities",
+    "double": "a source of weight 2 must count as two sources",
+    "silent": "a source of weight 0 must have no say",
+    "order": "the order of its sources must not matter",
+    "self": "a credence must be at distance 0 from itself",
+}
+
+_Findings = tuple[dict[str, Array], dict[str, Array]]
+"""Whether each law is broken, and whether each fact holds. A NaN is left for the sweep to place."""
+
+
+def _update_laws(rule: Rule, p: Array, numbers: dict[str, Array]) -> _Findings:
+    marks = dict.fromkeys(_MARKS, p[2] == p[2].max())
+    evidence = {"log_likelihood": jnp.log(p[1]), "neighbours": jnp.ones(()), **marks}
+    result = rule.apply({**numbers, **evidence, "log_p": jnp.log(p[0])})
+    return {"logarithms": _are_probabilities(result)}, {}
+
+
+def _pool_laws(rule: Rule, p: Array, numbers: dict[str, Array]) -> _Findings:
+    def pooled(sources: list[int], weights: list[float], power: Any = 1.0) -> Array:
+        log_p = (jnp.log(p) * power)[np.array(sources)]
+        return rule.apply({**numbers, "log_p": log_p, "weights": jnp.array(weights, p.dtype)})
+
+    def differs(other: Array) -> Array:
+        return (abs(jax.nn.softmax(other) - jax.nn.softmax(usual)) > _TOLERANCE).any()
+
+    usual, three = pooled([0, 1, 2], [2, 1, 1]), pooled([0, 1, 2], [3, 1, 1])
+    breaches = {
+        "logarithms": _are_probabilities(usual),
+        "double": differs(pooled([0, 0, 1, 2], [1, 1, 1, 1])),
+        "silent": differs(pooled([0, 1, 2, 3], [2, 1, 1, 0])),
+        "order": differs(pooled([2, 0, 1], [1, 2, 1])),
+    }
+    # A product takes any power of a hypothesis's credences along, and grows with the weights.
+    powers = 1 + p[3:] / p[3].max()
+    is_product = jnp.allclose(pooled([0, 1, 2], [2, 1, 1], powers), usual * powers[0])
+    grows = (three < usual * (1 + _TOLERANCE)).all()
+    return breaches, {"compounds": is_product & grows}
+
+
+def _distance_laws(rule: Rule, p: Array, numbers: dict[str, Array]) -> _Findings:
+    return {"self": rule.apply({**numbers, "p": p[0], "q": p[0]}) > _TOLERANCE}, {}
+
+
+def _are_probabilities(values: Array) -> Array:
+    return (values > 0).all() & (abs(values.sum() - 1) < _TOLERANCE)
+
+
+_LAWS = {"update": _update_laws, "pool": _pool_laws, "distance": _distance_laws}
+
+
+def trace(what: str, function: Callable[..., Any], *examples: Any) -> tuple[Any, str]:
+    """A user's function as JAX traces it, and a digest of what it computes. Nothing is compiled."""
+
+    def once() -> tuple[Any, str]:
+        # A new function each time, or JAX would reuse a trace made with other globals.
+        fresh = wraps(function)(lambda *arguments: function(*arguments))
+        with jax.enable_x64(True):
+            traced = jax.jit(fresh).trace(*examples)
+            text = traced.lower(lowering_platforms=("cpu",)).as_text()  # One digest on every node.
+        return traced, hashlib.sha256(text.encode()).hexdigest()
+
+    def generators() -> bytes:
+        return pickle.dumps((random.getstate(), np.random.get_state()))
+
+    try:
+        (traced, digest), before = once(), generators()
+        repeats = once()[1] == digest and generators() == before
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}".splitlines()[0]
+        raise InputError(f"{what} failed under JAX: {cause}") from error
+    if not repeats:
+        raise InputError(f"{what} {DRAWS_ONCE}")
+    return traced, digest
 
 
 @dataclass(frozen=True)

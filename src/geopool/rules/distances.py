@@ -13,7 +13,7 @@ Chances = Float[Array, "hypothesis *#batch"]
 Number = Float[Array, "*batch"]
 
 
-@distance
+@distance.having(diameter=2)
 def l1(p: Chances, q: Chances) -> Number:
     """Σ|p - q|, from 0 to 2: the distance of Pettigrew and Weisberg.
 
@@ -23,7 +23,7 @@ def l1(p: Chances, q: Chances) -> Number:
     return fold(jnp.add, lambda p, q: jnp.abs(p - q), p, q)
 
 
-@distance
+@distance.having(diameter=math.sqrt(2))
 def l2(p: Chances, q: Chances) -> Number:
     """The Euclidean distance √Σ(p - q)², from 0 to √2.
 
@@ -33,7 +33,7 @@ def l2(p: Chances, q: Chances) -> Number:
     return _root(squared_distance(p, q))
 
 
-@distance
+@distance.having(diameter=1)
 def hellinger(p: Chances, q: Chances) -> Number:
     """Hellinger's distance √(½ Σ(√p - √q)²), from 0 to 1.
 
@@ -43,7 +43,7 @@ def hellinger(p: Chances, q: Chances) -> Number:
     return _root(squared_distance(*settle((_root(p), _root(q)))) / 2)
 
 
-@distance
+@distance.having(diameter=1)
 def jensen_shannon(p: Chances, q: Chances) -> Number:
     """The square root of the Jensen-Shannon divergence in bits, from 0 to 1.
 

@@ -12,6 +12,7 @@ normalised.
 """
 
 import inspect
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -59,7 +60,16 @@ class Rule:
     digest: str = ""
     """What a user's function computes, so that an edited one is another rule."""
     compounds: bool = False
-    """For a pool: whether it adds up logarithms, so that repeating it passes any float's range."""
+    """For a pool: whether it adds up logarithms, so that repeating it passes any float's range.
+
+    It also turns small changes into jumps, and needs float64 to settle a close race.
+    """
+    largest_c: float = math.inf
+    """For an update: the c past which a credence would turn negative."""
+    diameter: float = math.inf
+    """For a distance: the largest that it can be."""
+    fixed: frozenset[str] = frozenset()
+    """The arguments that keep their defaults, and so are no parameters."""
 
     @cached_property
     def arguments(self) -> Mapping[str, inspect.Parameter]:
@@ -72,7 +82,7 @@ class Rule:
         return {
             name: None if argument.default is argument.empty else argument.default
             for name, argument in self.arguments.items()
-            if name not in self.family.inputs
+            if name not in self.family.inputs and name not in self.fixed
         }
 
     @property
@@ -82,7 +92,8 @@ class Rule:
 
     def apply(self, offered: Mapping[str, Any]) -> Array:
         """The function's raw result on those of the offered values that it reads."""
-        return self.function(**{name: offered[name] for name in self.arguments if name in offered})
+        names = (name for name in self.arguments if name in offered and name not in self.fixed)
+        return self.function(**{name: offered[name] for name in names})
 
     def __call__(self, *args: Any, **kwargs: Any) -> Array:
         """The rule's result. A mass is normalised, or all minus infinity if it is empty."""

@@ -18,9 +18,6 @@ from geopool.rules.rule import update
 Logs = Float[Array, "hypothesis *#batch"]
 Marks = Bool[Array, "hypothesis *#batch"]
 
-AT_MOST_ONE = ("good", "popper")
-"""The rules whose c cannot pass 1, because a credence would turn negative."""
-
 
 @update
 def bayes(log_p: Logs, log_likelihood: Logs) -> Logs:
@@ -87,7 +84,7 @@ def scaled_local(log_p: Logs, log_likelihood: Logs, neighbours: Numbers) -> Logs
     return scaled.function(log_p, log_likelihood, neighbours)
 
 
-@update
+@update.having(largest_c=1)
 def good(log_p: Logs, log_likelihood: Logs, c: Numbers, steepness: Numbers = 8.0) -> Logs:
     """Douven's rule on Good's measure: ∝ b·(1 + c·M), for c up to 1.
 
@@ -101,7 +98,7 @@ def good(log_p: Logs, log_likelihood: Logs, c: Numbers, steepness: Numbers = 8.0
     return joint + _log_mix(c, jnp.where(g < 0, bell, jnp.log(2 - jnp.exp(bell))))
 
 
-@update
+@update.having(largest_c=1)
 def popper(log_p: Logs, log_likelihood: Logs, c: Numbers) -> Logs:
     """Douven's rule on Popper's measure: ∝ b·(1 + c·(L - P(E))/(L + P(E))), for c up to 1.
 

@@ -3,13 +3,14 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from geopool.errors import InputError
 from geopool.keys import Key, Named, Number
-from geopool.models.community.inputs import read_prior
+from geopool.models.columns import load_probabilities
 
 MAX_AGENTS = 64
 MAX_WORLDS = 4096
@@ -78,20 +79,33 @@ def _read_event(given: Any) -> Named | str:
 def _read_prior(given: Any) -> Named | str:
     if isinstance(given, str) and given in ("uniform", "random"):
         return given
-    if isinstance(table := read_prior(given), str):
+    if isinstance(given, str) and not Path(given).suffix:
         raise InputError(f"prior must be uniform, random or a table, not {given}")
-    return table
+    return load_probabilities("prior", given)
 
 
 KEYS = (
-    Key("agents", 2, Number(2, MAX_AGENTS, whole=True), "agents, who speak in turn"),
-    Key("worlds", 12, Number(1, MAX_WORLDS, whole=True), "possible worlds"),
-    Key("cells", 4, Number(1, MAX_WORLDS, whole=True), "the most cells of a random partition"),
+    Key("agents", 2, Number(2, MAX_AGENTS, whole=True), "agents, who speak in turn", problem=True),
+    Key("worlds", 12, Number(1, MAX_WORLDS, whole=True), "possible worlds", problem=True),
+    Key(
+        "cells",
+        4,
+        Number(1, MAX_WORLDS, whole=True),
+        "the most cells of a random partition",
+        problem=True,
+    ),
     Key("partitions", "random", _read_partitions, "random, or each agent's cells", "setting"),
     Key("event", "random", _read_event, "random, or a list of worlds", "setting"),
     Key("prior", "uniform", _read_prior, "uniform, random, or a table", tabular=True),
     Key("spread", 0, Number(0, 20), "how far agents' log priors stray; 0 for not at all", "number"),
-    Key("world", None, _world, "the actual world; unset draws it from the prior", "number"),
+    Key(
+        "world",
+        None,
+        _world,
+        "the actual world; unset draws it from the prior",
+        "number",
+        problem=True,
+    ),
 )
 _BY_NAME = {key.name: key for key in KEYS}
 

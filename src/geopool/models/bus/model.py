@@ -13,18 +13,18 @@ from geopool.errors import InputError
 from geopool.keys import Key, Number
 from geopool.models.columns import column, frames_as_columns, prior_column, table_key
 from geopool.models.contract import Job, Kernel, Model, Output
-from geopool.models.simple import simple_kernel, unused
+from geopool.models.simple import simple_kernel
 from geopool.rules.logspace import log
 
 _minutes = Number(0, 10**9)
 _gap = Number(0, 10**9, above=True)
 
 KEYS = (
-    Key("wait", 5, _minutes, "minutes waited so far", "number"),
+    Key("wait", 5, _minutes, "minutes waited so far", "number", problem=True),
     Key("stopped", 0.1, Number(0, 1), "the prior that the buses have stopped", "number"),
     Key("gap_min", 3, _minutes, "the shortest that the gap between buses may be", "number"),
     Key("gap_max", 9, _gap, "the longest that it may be", "number"),
-    Key("within", 2, _minutes, "the next few minutes, for p_soon", "number"),
+    Key("within", 2, _minutes, "the next few minutes, for p_soon", "number", problem=True),
     table_key("gaps", "a table of your own prior on the gap: gap, prior"),
 )
 
@@ -104,12 +104,11 @@ def _integrals(x: Array) -> list[Array]:
 def build(job: Job) -> Kernel:
     """The kernel for a uniform prior on the gap, or for a table of the user's."""
     if job.values["gaps"] is None:
-        low, high = job.values["gap_min"].max(), job.values["gap_max"].min()
-        if low > high:
-            raise InputError(f"gap_min={low:g} is above gap_max={high:g}: it may be at most equal")
+        if (excess := job.largest(gap_min=1, gap_max=-1)) > 0:
+            raise InputError(f"gap_min is above gap_max by {excess:g}: it may be at most equal")
         return simple_kernel(bus, job, OUTPUTS, given={"weights": 1.0})
 
-    ignores = unused(job, KEYS, ["gap_min", "gap_max"], "with gaps")
+    ignores = dict.fromkeys(["gap_min", "gap_max"], "with gaps")
     table = job.values["gaps"].value
     if table.has("gap_min") or table.has("gap_max"):
         low, high = column(table, "gap_min", _minutes), column(table, "gap_max", _gap)

@@ -14,7 +14,7 @@ from jax import Array
 from geopool import runtime
 from geopool.errors import InputError, unknown
 from geopool.keys import Named
-from geopool.models.community import inputs, kinds, networks
+from geopool.models.community import kinds, networks
 from geopool.models.community.structure import Histories, Size, World
 from geopool.models.contract import Batch, Job
 
@@ -36,7 +36,7 @@ class Sampler:
     def __init__(self, job: Job) -> None:
         values = self.values = job.values
         self.job, self.agents = job, values["agents"]
-        self.chances, self.names = inputs.experiment(values["chances"], values["hypotheses"])
+        self.chances, self.names = experiment(values["chances"], values["hypotheses"])
         self.truth = values["bias" if values["chances"] == "coin" else "truth"]
         self._refuse_vast()
         self._check_truth()
@@ -58,7 +58,7 @@ class Sampler:
             record_every=np.int64(values["record_every"] or NEVER),
             chances=self.chances,
             present=np.ones(self.agents, bool),
-            recorded=flips and inputs.recorded_outcomes(flips, self.chances.shape[1]),
+            recorded=flips and _recorded_outcomes(flips, self.chances.shape[1]),
         )
 
     @property
@@ -285,12 +285,6 @@ class Sampler:
                         f"bias={bias} is infinitely far from both hypotheses: add hypotheses"
                     )
 
-    @property
-    def off_grid(self) -> bool:
-        """Whether any bias may lie between two hypotheses."""
-        numeric = isinstance(self.truth, np.ndarray)
-        return numeric and ("bias" in self.job.tuned or not self._nearest(self.truth)[1].all())
-
     def _nearest(self, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The hypothesis nearest each bias in KL divergence, and whether it is that bias."""
         steps = len(self.names) - 1
@@ -327,10 +321,36 @@ class Sampler:
         return np.where(partial, shuffled[runs % self.cycle], runs % self.cycle)
 
 
+def experiment(chances: Named | str, hypotheses: int) -> tuple[np.ndarray, np.ndarray]:
+    """The chances by hypothesis and outcome, and the hypotheses' names."""
+    if isinstance(chances, Named):
+        values, labels = chances.value
+        names = labels or [str(row) for row in range(len(values))]
+        return values / values.sum(axis=1, keepdims=True), np.array(names, object)
+    if chances == "die":
+        loaded = np.where(np.eye(6), 0.5, 0.1)
+        names = ["fair", *(f"loaded{face}" for face in range(1, 7))]
+        return np.vstack([np.full(6, 1 / 6), loaded]), np.array(names, object)
+    biases = np.arange(hypotheses) / (hypotheses - 1)
+    return np.stack([biases[::-1], biases], axis=1), biases
+
+
 def rules_out_truth(histories: Histories) -> np.ndarray:
     """By history: whether any agent's prior gives the truth no chance."""
     of_truth = np.take_along_axis(histories.log_prior, histories.truth[None, None], axis=0)[0]
     return (np.isinf(of_truth) & (kinds.counts(histories.prior, len(of_truth)) > 0)).any(axis=0)
+
+
+def _recorded_outcomes(flips: Named, outcomes: int) -> np.ndarray:
+    """The recorded flips as whole numbers, once they are known to be outcomes."""
+    values = flips.value.values
+    for row, column in np.argwhere(~np.isin(values, np.arange(outcomes)))[:1]:
+        allowed = "0 or 1" if outcomes == 2 else f"0 to {outcomes - 1}"
+        raise InputError(
+            f"flips has {values[row, column]:g} in row {row + 1}, column {column + 1}: "
+            f"an outcome must be {allowed}"
+        )
+    return np.asarray(values, np.uint8)
 
 
 def _words(stream: int, shape: tuple[int, ...], seed: Array, runs: Array) -> Array:

@@ -1,20 +1,41 @@
-"""The community model's keys."""
+"""The community's keys: reading them, filling in what they imply, and upgrading old ones."""
 
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from numbers import Real
 from typing import Any
 
 from geopool.errors import InputError, unknown
 from geopool.imports import absolute, reference_to
 from geopool.keys import Key, Named, Number, flag, list_of, text
-from geopool.models.community import inputs, kinds
+from geopool.models.columns import load_matrix, load_probabilities
+from geopool.models.community import kinds, networks
+from geopool.models.community.histories import experiment
 from geopool.models.community.measures import MEASURES
-from geopool.models.community.networks import read_network
-from geopool.rules import multiplicative, rule
+from geopool.rules import Rule, rule
 from geopool.rules.custom import find_rule
 
 MAX_AGENTS = 100_000
 MAX_NUMBER = 1e9
-"""The largest c, scale, alpha or steepness. Past it, a saturated logarithm could overflow."""
+"""The largest c, scale, alpha or steepness. Past it, a logarithm could overflow in one round."""
+
+OWN = "own"
+"""The value of a parameter for which each rule keeps its own default."""
+
+_RESULTS = (
+    "stuck",
+    "speed_missed",
+    "truth_ruled_out",
+    "run",
+    "round",
+    "kind",
+    "agent",
+    "hypothesis",
+)
+_SUFFIXES = ("_mean", "_sem", "_runs", "_by_kind", "_by_round", "_by_round_kind")
 
 
 def _read_rule(family: rule.Family, given: Any) -> Named:
@@ -31,128 +52,272 @@ def _read_measure(given: Any) -> Named | str:
             raise unknown("measure", given, [*MEASURES, "FILE.py:FUNCTION"])
         return given
     score = _read_rule(rule.score, given)
-    if score.value.built_in:
-        return score.label
-    if score.label in MEASURES or score.label in (key.name for key in KEYS):
-        raise InputError(f"measures has a function called {score.label!r}: that name is taken")
-    return score
+    return score.label if score.value.built_in else score
 
 
-_chance = Number(0, 1)
-_amount = Number(0, MAX_NUMBER)
+def _read_measures(given: Any) -> tuple[Named | str, ...]:
+    measures = list_of(_read_measure)(given)
+    scores = {x.value: x.label for x in measures if isinstance(x, Named)}
+    for function, name in scores.items():
+        others = {*MEASURES, *BY_NAME, *_RESULTS, *(x for f, x in scores.items() if f != function)}
+        if name in others or any(name.removesuffix(end) in others for end in _SUFFIXES):
+            raise InputError(f"measures has a function called {name!r}: that name is taken")
+    return measures
+
+
+def _read_chances(given: Any) -> Named | str:
+    """A finite experiment: a row per hypothesis and a column per outcome."""
+    if isinstance(given, str) and given in ("coin", "die"):
+        return given
+    table = load_probabilities("chances", given, labelled=True)
+    if min(table.value.values.shape) < 2 or table.value.values.shape[1] > 256:
+        raise InputError("chances needs at least 2 hypotheses, and from 2 to 256 outcomes")
+    if (labels := table.value.labels) and len(set(labels)) < len(labels):
+        raise InputError("chances gives two hypotheses the same name")
+    return table
+
+
+def _read_prior(given: Any) -> Named | str:
+    """A prior: a column per hypothesis, in one row or in a row per agent."""
+    if isinstance(given, str) and given in ("beta", "random"):
+        return given
+    return load_probabilities("prior", given)
 
 
 def _count(most: int, least: int = 1) -> Number:
     return Number(least, most, whole=True)
 
 
-def _drawn(name: str, default: float, parse: Number, about: str) -> Key:
-    """A number that a run's draws read. Cells that agree on all of these share their evidence."""
-    return Key(name, default, parse, about, "number", leading=True)
+def _parameter(low: float = 0, high: float = MAX_NUMBER, above: bool = False) -> Number:
+    return Number(low, high, above=above, words=(OWN,))
 
+
+_problem = partial(Key, problem=True)
+_number = partial(Key, role="number")
+_setting = partial(Key, role="setting")
+_drawn = partial(Key, role="number", leading=True)
+"""A number that a run's draws read. Cells that agree on all of these share their evidence."""
 
 KEYS = (
-    Key("agents", 50, _count(MAX_AGENTS), "agents in the community"),
-    Key("rounds", 500, _count(10_000_000), "rounds of flipping, updating and pooling"),
-    Key("hypotheses", 11, _count(10_001, 2), "candidate biases, evenly spaced from 0 to 1"),
-    Key("chances", "coin", inputs.read_chances, "coin, die, or a table", tabular=True),
-    _drawn("bias", 0.3, Number(0, 1, words=("prior", "even")), "the coin's true bias"),
-    Key("off_grid", False, flag, "allow a bias that is not a hypothesis", "setting"),
-    Key("truth", "prior", text, "the true hypothesis of a die or table, by name"),
-    Key("flips", None, inputs.read_flips, "recorded flips to replay", "setting"),
-    Key("flips_per_round", 1, _count(1000), "flips that each agent sees in a round"),
-    _drawn("misread", 0, _chance, "chance of reading a flip as another outcome"),
-    Key("prior", "beta", inputs.read_prior, "beta, random, or a table", tabular=True),
+    _problem("agents", 50, _count(MAX_AGENTS), "agents in the community"),
+    _problem("rounds", 500, _count(10_000_000), "rounds of flipping, updating and pooling"),
+    _problem("hypotheses", 11, _count(10_001, 2), "candidate biases, evenly spaced from 0 to 1"),
+    _problem("chances", "coin", _read_chances, "coin, die, or a table", tabular=True),
+    _drawn("bias", 0.3, Number(0, 1, words=("prior", "even")), "the true bias", problem=True),
+    _setting("off_grid", False, flag, "allow a bias that is not a hypothesis"),
+    _problem("truth", "prior", text, "the true hypothesis of a die or table, by name"),
+    _setting("flips", None, partial(load_matrix, "flips"), "recorded flips to replay"),
+    _problem("flips_per_round", 1, _count(1000), "flips that each agent sees in a round"),
+    _drawn("misread", 0, Number(0, 1), "chance of reading a flip as another outcome", problem=True),
+    Key("prior", "beta", _read_prior, "beta, random, or a table", tabular=True),
     _drawn("prior_a", 1, Number(1, MAX_NUMBER), "the Beta prior's a: 1 more than its heads"),
     _drawn("prior_b", 1, Number(1, MAX_NUMBER), "the Beta prior's b: 1 more than its tails"),
-    Key("network", "complete", read_network, "who may hear whom", tabular=True),
+    Key("network", "complete", networks.read_network, "who may hear whom", tabular=True),
     Key("degree", 4, _count(MAX_AGENTS), "contacts of each agent, on average"),
-    _drawn("rewire", 0.1, _chance, "chance that a small world's edge is rewired"),
+    _drawn("rewire", 0.1, Number(0, 1), "chance that a small world's edge is rewired"),
     Key("directed", False, flag, "an edge a,b lets a hear b, but not b hear a"),
+    _setting("isolates", False, flag, "allow more agents than a list of edges names"),
     Key("redraw", True, flag, "draw graphs, priors and kinds afresh for each run"),
-    Key("kinds", None, kinds.read_kinds, "names of the kinds in a mixed community", "setting"),
+    _setting("kinds", None, kinds.read_kinds, "names of the kinds in a mixed community"),
     Key("update", "expl", partial(_read_rule, rule.update), "the update rule"),
     Key("pool", "geometric", partial(_read_rule, rule.pool), "the pool"),
     Key("distance", "l1", partial(_read_rule, rule.distance), "the distance between credences"),
     Key("pool_every", 1, _count(10_000_000), "pool in every round that this divides"),
-    Key("c", 0.1, _amount, "the bonus of EXPL and its rivals", "number"),
-    Key("scale", None, _amount, "the power of scaled's likelihood; unset is agents", "number"),
-    Key("steepness", 8, _amount, "the factor on g² in good", "number"),
-    Key("alpha", 1, Number(0, MAX_NUMBER, above=True), "multiplicative's power", "number"),
-    Key("epsilon", 0.5, _amount, "the farthest that a neighbour may be; 0 for none", "number"),
-    Key("measures", "brier", list_of(_read_measure), "what to record besides brier", "setting"),
-    Key("record_every", None, _count(10_000_000), "also record every so many rounds", "setting"),
-    Key("threshold", 0.9, _chance, "the credence in the truth that speed waits for", "number"),
-    Key("camp_width", 0.01, Number(1e-4, 2), "the L1 radius of a camp", "number"),
+    _number("c", 0.1, _parameter(), "the bonus of EXPL and its rivals"),
+    _number("scale", None, _parameter(), "the power of scaled's likelihood; unset is agents"),
+    _number("steepness", 8, _parameter(), "the factor on g² in good"),
+    _number("alpha", 1, _parameter(above=True), "multiplicative's power"),
+    _number("epsilon", 0.5, Number(0, MAX_NUMBER), "the farthest neighbour; 0 for none"),
+    _setting("measures", "brier", _read_measures, "what to record besides brier"),
+    _setting("record_every", None, _count(10_000_000), "also record every so many rounds"),
+    _number("threshold", 0.9, _parameter(0, 1), "the credence that speed waits for", problem=True),
+    _number("camp_width", 0.01, _parameter(1e-4, 2), "the L1 radius of a camp", problem=True),
 )
-_BY_NAME = {key.name: key for key in KEYS}
+BY_NAME = {key.name: key for key in KEYS}
+
+
+def every(given: Mapping[str, Any], name: str) -> list[Any]:
+    """All the values that a key was given, or its default. A kind's key must have been given."""
+    key = replace(BY_NAME[kinds.shared_key(given, name)], name=name)
+    axis = key.read_axis(given.get(name))
+    return [key.read(given.get(name))] if axis is None else list(axis)
+
+
+def those_set(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys that have a value, with `kinds` read."""
+    found = {
+        k: x for k, x in given.items() if not isinstance(x, str | None) or x not in (None, "null")
+    }
+    return found | {"kinds": BY_NAME["kinds"].read(given.get("kinds"))}
 
 
 def prepare(given: dict[str, Any]) -> tuple[dict[str, Any], tuple[Key, ...]]:
-    """Take sizes from recorded flips, and add the keys of kinds and of users' own rules."""
-    _refuse_misplaced_truth(given)
-    names = _BY_NAME["kinds"].read(given.get("kinds")) or ()
-    extra = kinds.kind_keys(names, KEYS)
-    given = _precise_enough(_sized_by_flips(given))
-    return given, (*extra, *_parameter_keys(given, (*KEYS, *extra)))
+    """Take sizes from flips and graphs, and add the keys of kinds and of users' own rules."""
+    chosen = those_set(given)
+    implied = _from_flips(chosen)
+    implied = _from_graphs(chosen) | implied
+    if "precision" not in chosen and any(x.value.compounds for x in every(chosen, "pool")):
+        implied["precision"] = "float64"
+    extra = kinds.kind_keys(chosen["kinds"] or (), KEYS)
+    tuned = dict.fromkeys(list_of(str)(chosen.get("parameter", ())), 1)
+    defaults, added = _parameters(tuned | chosen, BY_NAME | {key.name: key for key in extra})
+    return given | implied | defaults, (*extra, *added)
 
 
-def _refuse_misplaced_truth(given: dict[str, Any]) -> None:
-    """A truth that the chosen experiment would ignore is a mistake, unless it is a default."""
-    if (key := _BY_NAME["chances"]).read_axis(given.get("chances")) is not None:
-        return
-    coin = key.read(given.get("chances")) == "coin"
-    unused, used = (_BY_NAME[x] for x in (("truth", "bias") if coin else ("bias", "truth")))
-    if str(given.get(unused.name)) not in (str(unused.default), "None", "null"):
-        about = "a die or a table" if coin else "the coin"
-        raise InputError(f"{unused.name} is for {about}: set {used.name} instead")
-
-
-def _precise_enough(given: dict[str, Any]) -> dict[str, Any]:
-    """Repeated products saturate float32's logarithms within 15 rounds, and lose their order.
-
-    That decides the result once a flip refutes the one hypothesis that an agent had left.
-    """
-    key, chosen = _BY_NAME["pool"], given.get("pool")
-    pools = key.read_axis(chosen) or [key.read(chosen)]
-    if given.get("precision") in (None, "null") and any(x.value is multiplicative for x in pools):
-        return given | {"precision": "float64"}
-    return given
-
-
-def _sized_by_flips(given: dict[str, Any]) -> dict[str, Any]:
-    flips = _BY_NAME["flips"].read(given.get("flips"))
-    if flips is None:
-        return given
-    rounds, agents = flips.value.values.shape
+def _from_flips(given: Mapping[str, Any]) -> dict[str, Any]:
+    if "flips" not in given:
+        return {}
+    if "bias" not in given and "coin" in every(given, "chances"):
+        raise InputError("flips needs bias: the true bias to score the agents against")
+    rounds, agents = BY_NAME["flips"].read(given["flips"]).value.values.shape
     sizes = {"rounds": rounds, "agents": agents, "flips_per_round": 1}
     for name, size in sizes.items():
-        if str(given.get(name) or size) != str(size):
+        if str(given.get(name, size)) != str(size):
             raise InputError(f"flips sets {name} to {size}, not {given[name]}: leave {name} out")
-    return {"runs": 1} | given | sizes
+    return {"runs": given.get("runs", 1)} | sizes
 
 
-def _parameter_keys(given: dict[str, Any], keys: tuple[Key, ...]) -> list[Key]:
-    """A key for each parameter of the chosen rules that has none yet."""
-    known = {key.name: key for key in keys}
-    chosen: list[rule.Rule] = []
-    for key in keys:
-        if not key.name.endswith(("update", "pool", "distance", "measures")):
-            continue
-        value = given.get(key.name)
-        read = key.read_axis(value) or key.read(value)
-        items = read if isinstance(read, list | tuple) else [read]
-        chosen += [item.value for item in items if isinstance(item, Named)]
+def _from_graphs(given: Mapping[str, Any]) -> dict[str, Any]:
+    implied: dict[str, Any] = {}
+    network = given.get("network")
+    several: Any = network if isinstance(network, list | tuple) else [network]
+    graphs = [x for x in several if hasattr(x, "edges")]
+    if "directed" not in given and any(graph.is_directed() for graph in graphs):
+        implied["directed"] = True
+    if graphs and any(every({**given, **implied}, "directed")):
+        both_ways = [x.to_directed() if hasattr(x, "edges") else x for x in several]
+        implied["network"] = both_ways if several is network else both_ways[0]
+    listed = [x for x in every({**given, **implied}, "network") if isinstance(x, Named)]
+    if "agents" not in given and listed:
+        if len(sizes := {len(networks.nodes(x)) for x in listed}) > 1:
+            raise InputError(f"network lists graphs of sizes {sorted(sizes)}: sweep them apart")
+        implied["agents"] = sizes.pop()
+    return implied
 
-    added: dict[str, Key] = {}
-    for user in chosen:
-        about = f"{user.family.name} {user.name!r}"
-        for name, default in user.parameters.items():
-            if name in known and known[name].role != "number":
-                raise InputError(f"{about} cannot read {name}: give its argument another name")
-            if name not in known and default is None and name not in given:
-                offered = ", ".join(user.family.inputs)
-                raise InputError(f"{about} reads {name}: give it a value, or read {offered}")
-            if name not in known:
-                added[name] = Key(name, default, Number(), f"a parameter of {about}", "number")
-    return list(added.values())
+
+def numbers_read(values: Mapping[str, Any], measures: Iterable[Named | str]) -> list[str]:
+    """The keys that one job's rules and these measures read, and the radii of those who listen."""
+    rules = (name for name, _ in _readers(values, lambda key: [values[key]], measures))
+    radii = zip(kinds.sources(values, "epsilon"), kinds.listening(values), strict=True)
+    return list(dict.fromkeys([*rules, *(name for name, listens in radii if listens)]))
+
+
+def _readers(
+    given: Mapping[str, Any], rules: Callable[[str], list[Named]], measures: Iterable[Named | str]
+) -> Iterator[tuple[str, Rule | None]]:
+    """Each number that is read, with the rule that reads it, or None for a built-in measure."""
+    for kind, source in enumerate(kinds.sources(given, "update")):
+        for update in rules(source):
+            for name in update.value.parameters:
+                yield kinds.sources(given, name)[kind] if name in kinds.OWN else name, update.value
+    for chosen in (*rules("pool"), *rules("distance"), *measures):
+        if isinstance(chosen, Named):
+            yield from ((name, chosen.value) for name in chosen.value.parameters)
+        else:
+            yield from ((name, None) for measure in MEASURES[chosen] for name in measure.parameters)
+
+
+def _parameters(
+    given: Mapping[str, Any], known: Mapping[str, Key]
+) -> tuple[dict[str, Any], list[Key]]:
+    """The defaults that users' rules give to keys, and a key for each parameter that has none."""
+    wanted: dict[str, set[Any]] = {}
+    abouts = {}
+    for name, user in _readers(given, partial(every, given), every(given, "measures")[0]):
+        default = None
+        if user is not None and not user.built_in:
+            abouts[name] = f"{user.family.name} {user.name!r}"
+            default = _own_default(user, abouts[name], name, given, known)
+        usual = known[name].default if name in known else None
+        wanted.setdefault(name, set()).add(usual if default is None else default)
+
+    defaults, added = {}, []
+    for name, about in abouts.items():
+        default = OWN if len(wanted[name]) > 1 else wanted[name].pop()
+        if name not in known:
+            added.append(_number(name, default, Number(words=(OWN,)), f"a parameter of {about}"))
+        elif name not in given and default != known[name].default:
+            defaults[name] = default
+    return defaults, added
+
+
+def _own_default(
+    user: Rule, about: str, name: str, given: Mapping[str, Any], known: Mapping[str, Key]
+) -> Any:
+    """The default in a user's function for the argument that this key gives, if it may give it."""
+    argument = name if name in user.parameters else kinds.shared_key(given, name)
+    default, key = user.parameters[argument], known.get(argument)
+    if key and (key.role != "number" or key.leading or argument not in BY_NAME):
+        raise InputError(f"{about} cannot read {argument}: give its argument another name")
+    if not isinstance(default, Real | None):
+        raise InputError(f"{about} needs a number as the default of {argument}, not {default!r}")
+    if argument == "epsilon" and default is not None:
+        raise InputError(
+            f"{about} has a default for epsilon, which is the pooling radius: "
+            "rename the argument, or drop the default to read the radius"
+        )
+    if not key and default is None and name not in given:
+        offered = ", ".join(user.family.inputs)
+        raise InputError(f"{about} reads {name}: give it a value, or read {offered}")
+    return default
+
+
+def upgrade(keys: dict[str, Any], version: int) -> dict[str, Any] | None:
+    """The keys that give the numbers of version 1, which drew once for all runs."""
+    given = those_set(keys)
+    if version != 1 or _may_have_saturated(given):
+        return None
+    implied: dict[str, Any] = {"redraw": False, "isolates": True}
+    if "even" in (*every(given, "bias"), *every(given, "truth")):
+        lengths = {
+            len(experiment(chances, hypotheses)[1])
+            for chances in every(given, "chances")
+            for hypotheses in every(given, "hypotheses")
+        }
+        if "runs" in given:
+            implied["runs"] = max(n * math.ceil(given["runs"] / n) for n in lengths)
+    # Every rule took an unset scale to be the number of agents. One that cannot load cannot run.
+    with suppress(InputError):
+        if "scale" in prepare(keys)[0] and "scale" not in given:
+            implied["scale"], *others = every(given, "agents")
+            if others:
+                return None
+    return keys | implied
+
+
+def _may_have_saturated(given: Mapping[str, Any]) -> bool:
+    """Whether a result of version 1 may depend on the floor that it put under logarithms."""
+
+    def words(name: str) -> set[str]:
+        return set(list_of(str)(given.get(name, BY_NAME[name].default)))
+
+    def most(name: str) -> float:
+        return max(x or 0 for k in kinds.sources(given, name) for x in every(given, k))
+
+    agents, rounds = every(given, "agents"), most("rounds")
+    heard = most("degree") + 1 if words("network") == {"ring"} else max(agents)
+    growth = math.log10(heard * most("alpha"))
+    if "multiplicative" not in words("pool") or not most("epsilon") or growth <= 0:
+        return False
+    # A round adds at most this much to a logarithm, and each pooling multiplies it.
+    step = (
+        1000
+        * most("flips_per_round")
+        * max(most("scale"), *agents)
+        * max(most("prior_a"), most("prior_b"))
+    )
+    floor = 19 if given.get("precision") == "float32" else 154
+    poolings = (floor - math.log10(step * rounds)) / growth
+    if rounds // min(every(given, "pool_every")) < poolings:
+        return False
+    # Agents who all hold one opinion are moved off it only by a flip that refutes it outright.
+    as_one = words("network") == {"complete"} and words("distance") <= set(rule.distance.rules)
+    as_one &= not given["kinds"] and all(x == 0 or x >= 2 for x in every(given, "epsilon"))
+    plain = words("update") <= {"bayes", "scaled"} and words("measures") <= set(MEASURES) - {
+        "log_score"
+    }
+    fair = words("chances") <= {"coin", "die"} and not (
+        words("off_grid") & {"True"} or most("misread")
+    )
+    soon = poolings * min(agents) / most("hypotheses") > 30 and "flips" not in given
+    return not (as_one and plain and fair and soon)

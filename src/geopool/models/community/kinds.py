@@ -50,6 +50,12 @@ def sources(values: Mapping[str, Any], key: str) -> list[str]:
     return [name if values.get(name) is not None else key for name in own] or [key]
 
 
+def shared_key(values: Mapping[str, Any], name: str) -> str:
+    """The community's key that a kind's own key stands in for, or else `name`."""
+    kind, _, key = name.partition("_")
+    return key if kind in (values["kinds"] or ()) and key in (*OWN, "share") else name
+
+
 def listening(values: Mapping[str, Any]) -> list[bool]:
     """Whether each kind pools."""
     return [values.get(source) is not False for source in sources(values, "listens")]

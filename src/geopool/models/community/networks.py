@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property, lru_cache
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,13 @@ import jax
 import numpy as np
 
 from geopool.errors import InputError, unknown
-from geopool.keys import Named
-from geopool.models.community.inputs import load_matrix
+from geopool.keys import Named, Number
+from geopool.models.columns import load_matrix, named_matrix
 from geopool.models.community.structure import Circle, Form, Network
 from geopool.models.contract import Job
+from geopool.tables import Matrix, name_key
+from geopool.tables.files import read_cells
+from geopool.tables.numerals import NUMERAL
 
 SHAPES = {
     "complete": (),
@@ -34,6 +38,11 @@ MISFIT = 1e-9
 DENSE = 0.2
 """From this share of all pairs, a mask over every pair is faster than lists of contacts."""
 
+_NODE = Number(0, whole=True)
+_NODES = "agents are names, or whole numbers from 0"
+_TWO_COLUMNS = "network must have two columns: the agents that each edge joins"
+_HEADERS = (("source", "target"), ("from", "to"), ("listener", "source"))
+
 
 def read_network(given: Any) -> Named | str:
     """A graph's name, or edges as a file, an array of pairs or a NetworkX graph."""
@@ -42,12 +51,43 @@ def read_network(given: Any) -> Named | str:
             raise unknown("network", given, [*SHAPES, "FILE.csv"])
         return given
     if hasattr(given, "edges"):
+        numbered = all(isinstance(node, int | np.integer) and node >= 0 for node in given)
+        number = {node: node if numbered else place for place, node in enumerate(given)}
         # Everyone hears itself anyway, and the loops make sure that every node is an agent.
-        given = [*given.edges(), *((node, node) for node in given)]
+        pairs = [*given.edges(), *((node, node) for node in given)]
+        given = [(number[a], number[b]) for a, b in pairs]
+    elif isinstance(given, str | PathLike) and (named := _named_edges(given)) is not None:
+        return named_matrix(given, named)
     edges = load_matrix("network", given)
-    if edges.value.values.shape[1] != 2:
-        raise InputError("network must have two columns: the agents that each edge joins")
+    values = edges.value.values
+    if values.shape[1] != 2:
+        raise InputError(_TWO_COLUMNS)
+    for row, column in np.argwhere(~_NODE.allows(values))[:1]:
+        raise InputError(f"edge {row + 1} of network names agent {values[row, column]:g}: {_NODES}")
     return edges
+
+
+def _named_edges(path: str | PathLike[str]) -> Matrix | None:
+    """A file's edges, with agents numbered as they appear, unless they are numbers already."""
+    cells = read_cells(Path(path).expanduser())
+    rows = [[x for x in cells.row(row) if x] for row in range(len(cells.bounds) - 1)]
+    rows = [row for row in rows if row]
+    if not rows or all(map(NUMERAL.fullmatch, rows[-1])):
+        return None
+    if tuple(map(name_key, rows[0])) in _HEADERS:
+        rows = rows[1:]
+    elif len(rows) > 1 and not set(rows[0]) & {name for row in rows[1:] for name in row}:
+        raise InputError(f"{path} may or may not have a header: start it with source,target")
+    if {len(row) for row in rows} != {2}:
+        raise InputError(_TWO_COLUMNS)
+    number: dict[str, int] = {}
+    edges = [[number.setdefault(name, len(number)) for name in row] for row in rows]
+    return Matrix(np.array(edges, float), None)
+
+
+def nodes(network: Named) -> np.ndarray:
+    """The agents that the edges name, in order."""
+    return np.unique(network.value.values)
 
 
 def network_keys(network: Named | str) -> tuple[str, ...]:
@@ -98,7 +138,23 @@ class Graphs:
             return None
         return self._arrange([self._fixed(self.values["rewire"][0])])
 
+    @property
+    def has_isolates(self) -> bool:
+        """Whether the edges leave out some agents, and do not show that by skipping a number."""
+        if not isinstance(self.network, Named):
+            return False
+        named = nodes(self.network)
+        return len(named) != self.agents and (named[0], named[-1]) != (0, self.agents - 1)
+
     def _check(self) -> None:
+        if self.has_isolates:
+            named = nodes(self.network)
+            fits = bool(named[-1] < self.agents)
+            if not (fits and self.values["isolates"]):
+                raise InputError(
+                    f"network={self.network.label} sets agents to {len(named)}, not {self.agents}: "
+                    f"leave agents out{', or allow agents with no edge by isolates=true' * fits}"
+                )
         if self.degree >= self.agents:
             raise InputError(f"degree must be below agents ({self.agents}), not {self.degree}")
         if self.degree % 2 and self.network != "random":
@@ -222,13 +278,8 @@ def _fixed(
 
 
 def _listed(network: Named, agents: int) -> np.ndarray:
-    edges = network.value.values
-    for row, column in np.argwhere(~np.isin(edges, np.arange(agents)))[:1]:
-        raise InputError(
-            f"edge {row + 1} of network names agent {edges[row, column]:g}, "
-            f"but the {agents} agents are numbered 0 to {agents - 1}"
-        )
-    return np.asarray(edges, int)
+    edges, named = network.value.values, nodes(network)
+    return np.searchsorted(named, edges) if len(named) == agents else edges.astype(int)
 
 
 def _width_class(sizes: np.ndarray) -> np.ndarray:

@@ -27,7 +27,6 @@ from geopool.models.community.tiers import PATCH, STRETCH, choose_tiers
 from geopool.models.contract import Batch, Job
 from geopool.rules import Rule
 from geopool.rules.custom import checked
-from geopool.rules.updates import AT_MOST_ONE
 
 COMPILED_IN = ("agents", "hypotheses", "chances", "flips_per_round", "network", "pool", "distance")
 """Besides the updates, the keys whose values each need a compilation."""
@@ -122,10 +121,4 @@ def _sources(values: Mapping[str, Any], structure: Structure) -> dict[str, list[
         sources = {
             name: [agents if x == "scale" else x for x in xs] for name, xs in sources.items()
         }
-
-    for key, update in zip(kinds.sources(values, "c"), structure.updates, strict=True):
-        if update.built_in and update.name in AT_MOST_ONE and values[key].max() > 1:
-            raise InputError(
-                f"{key} must be at most 1 for {update.name}, not {values[key].max():g}"
-            )
     return sources

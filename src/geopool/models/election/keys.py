@@ -22,7 +22,7 @@ KEYS = (
     Key("correlation", 0, Number(0, 1), "the share of each state's error that is shared", "number"),
     Key("shared_error", 0, Number(0, 100), "with polls, the shared error in points", "number"),
     Key("shift", 0, Number(-200, 200), "with polls, points added to every margin", "number"),
-    Key("needed", None, _votes, "the votes that win; unset is a majority", "number"),
+    Key("needed", None, _votes, "the votes that win; unset is a majority", "number", problem=True),
     Key("method", "exact", _method, "exact, monte_carlo or enumeration"),
     Key("draws", 10_000, Number(1, 10**7, whole=True), "elections in each run of monte_carlo"),
 )

@@ -13,7 +13,7 @@ from geopool.errors import InputError
 from geopool.keys import Key, Number
 from geopool.models.columns import column, frames_as_columns, prior_column, row_names, table_key
 from geopool.models.contract import Job, Kernel, Model, Output
-from geopool.models.simple import simple_kernel, unused
+from geopool.models.simple import simple_kernel
 from geopool.rules.logspace import finite, is_zero, log, log_total, power
 
 _chance = Number(0, 1)
@@ -22,8 +22,15 @@ _count = Number(0, 10**12, whole=True)
 KEYS = (
     Key("prior", 1e-12, _chance, "the prior probability of the claim", "number"),
     Key("unreliable", 1e-6, _chance, "the prior that the witness is unreliable", "number"),
-    Key("tosses", 100, _count, "the tosses that each report says were foreseen", "number"),
-    Key("reports", 1, _count, "reports, all from the one witness", "number"),
+    Key(
+        "tosses",
+        100,
+        _count,
+        "the tosses that each report says were foreseen",
+        "number",
+        problem=True,
+    ),
+    Key("reports", 1, _count, "reports, all from the one witness", "number", problem=True),
     Key("if_true", 0.9, _chance, "chance of a reliable report if the claim is true", "number"),
     Key("if_false", None, _chance, "the same if it is false; unset is 2^-tosses", "number"),
     Key("if_unreliable", 0.9, _chance, "chance of a report from an unreliable witness", "number"),
@@ -96,10 +103,10 @@ def build(job: Job) -> Kernel:
     """The kernel for the primer's theories, or for a table of the user's."""
     if job.values["theories"] is None:
         replaced = [] if job.values["if_false"] is None else ["tosses"]
-        ignores = unused(job, KEYS, replaced, "once if_false is set")
+        ignores = dict.fromkeys(replaced, "once if_false is set")
         return simple_kernel(testimony, job, OUTPUTS, ignores=ignores)
 
-    ignores = unused(job, KEYS, ["prior", "tosses", "if_true", "if_false"], "with theories")
+    ignores = dict.fromkeys(["prior", "tosses", "if_true", "if_false"], "with theories")
     table = job.values["theories"].value
     claim = np.arange(len(table)) == 0
     if table.has("claim"):

@@ -1,0 +1,191 @@
+"""The community under `geopool tune`: defaults, usual ranges, and exact slopes."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from geopool import runtime
+from geopool.errors import InputError
+from geopool.keys import label_of, list_of, text
+from geopool.models.community import kinds
+from geopool.models.community.keys import every, numbers_read, those_set
+from geopool.models.community.measures import MEASURES
+from geopool.models.community.program import Program
+from geopool.models.community.schedule import simulate
+from geopool.models.community.structure import Hearing, Histories, Structure, Tier, World
+from geopool.models.community.tiers import make_tier
+from geopool.models.contract import Batch, Job, Range, Search
+
+YARDSTICKS = ("gap", "brier_scaled")
+
+WORTH_GROUPING = 5e6
+"""The flips of one candidate from which a grouped tier repays its compilation."""
+
+
+def defaults(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """Everyone hears everyone, and the truth is drawn as the agents expect it to be."""
+    given = those_set(keys)
+    added: dict[str, Any] = {"parameter": "c", "objective": "gap"}
+    tuned = list_of(text)((added | given)["parameter"])
+    chosen = dict.fromkeys(tuned, 1) | given
+
+    listens = [str(chosen.get(key)).lower() != "false" for key in kinds.sources(chosen, "listens")]
+    if ("epsilon", True) in zip(kinds.sources(chosen, "epsilon"), listens, strict=True):
+        added["epsilon"] = 2
+    shapes = [key for name in ("prior_a", "prior_b") for key in kinds.sources(chosen, name)]
+    uniform = every(given, "prior") == ["beta"] and all(every(chosen, x) == [1] for x in shapes)
+    # A truth that followed a tuned prior would reward the narrowest one.
+    truth = "even" if uniform or set(shapes) & set(tuned) else "prior"
+    added |= {"bias" if x == "coin" else "truth": truth for x in every(given, "chances")}
+
+    objective = str((added | given)["objective"])
+    wanted = [name for name, group in MEASURES.items() if objective in (m.name for m in group)]
+    measures = list(list_of(lambda measure: measure)(given.get("measures", "brier")))
+    measures += [name for name in dict.fromkeys([*YARDSTICKS, *wanted]) if name not in measures]
+    return {name: x for name, x in added.items() if name not in chosen} | {"measures": measures}
+
+
+def usual_runs(values: Mapping[str, Any]) -> int:
+    """The default `runs`. A larger community averages away more of its own noise.
+
+    >>> [usual_runs({"agents": agents}) for agents in (2, 50, 200, 10_000)]
+    [1100, 550, 220, 110]
+    """
+    return 1100 if values["agents"] <= 5 else min(max(44_000 // values["agents"], 110), 550)
+
+
+def usual_range(name: str, values: Mapping[str, Any]) -> Range:
+    """Where the best value of a key lies."""
+    tuned = {**values, name: 1}
+    pairs = zip(kinds.sources(tuned, "c"), kinds.sources(tuned, "update"), strict=True)
+    largest_c = min([1e3, *(values[update].value.largest_c for c, update in pairs if c == name)])
+    agents, diameter = values["agents"], values["distance"].value.diameter
+    return {
+        "c": Range((0.0, float(largest_c)), log=True),
+        "scale": Range((0.1, 100.0 * agents), log=True),
+        # The basin lies just above agents × alpha = 1, or higher if few agents are heard.
+        "alpha": Range((0.25 / agents, 2.0)),
+        "steepness": Range((0.01, 1e3), log=True),
+        "epsilon": Range((0.0, float(diameter)) if diameter < np.inf else None, log=False),
+        **dict.fromkeys(["share", "rewire"], Range((0.0, 1.0), log=False)),
+    }.get(kinds.shared_key(values, name), Range())
+
+
+SEARCH = Search(defaults, usual_runs, usual_range, YARDSTICKS)
+
+
+def refuse_recordings(job: Job) -> None:
+    """Refuse the keys of a sweep that a search cannot use."""
+    if not job.tuned:
+        return
+    if job.values["flips"] is not None:
+        raise InputError(
+            "tune cannot use flips: it reports on fresh flips, which a recording lacks"
+        )
+    if job.values["record_every"] is not None:
+        raise InputError("tune cannot use record_every: sweep the best cell to see its rounds")
+    if "credences" in job.values["measures"]:
+        raise InputError("tune cannot record credences: sweep the best cell for that")
+
+
+def for_search(job: Job, program: Program) -> Program:
+    """The program with as few tiers as will do, once the objective reads every tuned key."""
+    values = job.values
+
+    def gives_objective(chosen: Any) -> bool:
+        names = [m.name for m in MEASURES[chosen]] if isinstance(chosen, str) else [chosen.label]
+        return job.objective in names
+
+    read = numbers_read(values, filter(gives_objective, values["measures"]))
+    for name in (name for name in job.tuned if name not in (*read, *program.sampler.keys)):
+        updates = " and ".join(dict.fromkeys(rule.name for rule in program.structure.updates))
+        raise InputError(
+            f"nothing reads {name} with update={updates} and pool={label_of(values['pool'])}. "
+            f"Choose parameter from: {', '.join(read)}"
+        )
+    if is_smooth(job, program) or _one_camp(job, program):
+        return replace(program, structure=_differentiable(job, program))
+    return program
+
+
+def has_slopes(job: Job, program: Program) -> bool:
+    """Whether the simulation can be differentiated along the tuned keys. Draws cannot."""
+    radii = kinds.sources(job.values, "epsilon")
+    measured = any(measure.name == job.objective for measure in program.structure.measures)
+    return measured and not set(job.tuned) & {*radii, *program.sampler.keys}
+
+
+def is_smooth(job: Job, program: Program) -> bool:
+    """Whether the objective is known to have no jumps, which its derivative would miss."""
+    measures = program.structure.measures
+    summed = any(m.name == job.objective and m.over_rounds == "sum" for m in measures)
+    # Only users' own rules are watched.
+    known = not any(m.watches for m in measures) and not program.structure.pool.compounds
+    return summed and known and has_slopes(job, program) and _hears_all(job, program)
+
+
+def slopes(job: Job, program: Program, batch: Batch, name: str) -> tuple[dict[str, Any], Any]:
+    """Every measure, and the objective's derivative along one key by [cell, run]."""
+    numbers = program.numbers(batch.numbers, len(batch.live))
+    tangents = {
+        number: np.outer([source == name for source in sources], np.ones(len(batch.live)))
+        for number, sources in program.sources.items()
+    }
+    inputs = program.world, program.sampler.draw(batch), numbers, tangents, batch.live
+    compiled = runtime.jit(_with_slope, job.platform, static=2)
+    return jax.device_get(compiled(_differentiable(job, program), job.objective, *inputs))
+
+
+def _with_slope(
+    structure: Structure,
+    objective: str,
+    world: World,
+    histories: Histories,
+    numbers: Mapping[str, Array],
+    tangents: Mapping[str, Array],
+    live: Array,
+) -> tuple[dict[str, Array], Array]:
+    """Forward mode, which keeps nothing of past rounds."""
+
+    def totals(numbers: Mapping[str, Array]) -> dict[str, Array]:
+        return simulate(structure, world, histories, numbers, live).totals
+
+    values, changes = jax.jvp(totals, (numbers,), (tangents,))
+    return values, changes[objective][..., 0]
+
+
+def _radii(job: Job, program: Program) -> np.ndarray:
+    """Every epsilon of every kind, with NaN for one that is tuned."""
+    values = {**job.values, **dict.fromkeys(job.tuned, np.nan)}
+    return np.hstack([values[x] if isinstance(x, str) else x for x in program.sources["epsilon"]])
+
+
+def _hears_all(job: Job, program: Program) -> bool:
+    """Whether no distance ever decides who is heard."""
+    radii = _radii(job, program)
+    return bool(((radii == 0) | (radii >= program.structure.distance.diameter)).all())
+
+
+def _one_camp(job: Job, program: Program) -> bool:
+    """Whether all agents end every round with one opinion."""
+    always = job.values["network"] == "complete" and job.values["pool_every"] == 1
+    return always and _hears_all(job, program) and bool(_radii(job, program).all())
+
+
+def _differentiable(job: Job, program: Program) -> Structure:
+    """Groups merge when their values are equal, which is wrong if their derivatives differ.
+
+    So agents are grouped only where they all pool together, and so share their derivatives too.
+    """
+    size, platform = program.sampler.size, job.platform
+    hearing: Hearing = "all" if _hears_all(job, program) else "near"
+    tiers: tuple[Tier, ...] = (make_tier(size, None, platform, hearing),)
+    flips = job.values["runs"] * size.rounds * size.agents
+    if _one_camp(job, program) and size.agents >= 24 and flips >= WORTH_GROUPING:
+        capacities = (8,) if size.agents <= 100 else (16,) if size.agents <= 400 else (16, 64)
+        tiers = (*(make_tier(size, rows, platform, "all") for rows in capacities), *tiers)
+    return replace(program.structure, tiers=tiers)
