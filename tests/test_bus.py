@@ -74,7 +74,7 @@ def test_past_every_gap_the_buses_have_stopped():
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"gap_min": 9, "gap_max": 3}, "gap_min=9 is above gap_max=3"),
+        ({"gap_min": 9, "gap_max": 3}, "gap_min is above gap_max by 6"),
         ({"wait": -1}, "wait must be a number at least 0"),
         ({"gaps": {"gap_min": [5], "gap_max": [4], "prior": [1]}}, "5 is above gap_max"),
         ({"gaps": {"gap": [5], "prior": [0]}}, "positive sum"),
