@@ -9,6 +9,9 @@ from numpy.typing import ArrayLike
 from geopool.errors import InputError
 from geopool.keys import Number
 
+SUM_TOLERANCE = 2e-3
+"""How far from 1 a distribution may sum, so that three decimal places are enough."""
+
 _CHANCE = Number(0, 1)
 _AMOUNT = Number(0)
 

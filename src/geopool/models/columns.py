@@ -12,7 +12,7 @@ import numpy as np
 
 from geopool.errors import InputError
 from geopool.keys import Key, Named, Number, is_table
-from geopool.pooling.checks import SUM_TOLERANCE
+from geopool.odds import SUM_TOLERANCE
 from geopool.tables import Matrix, Table, name_key, read_matrix, read_table
 
 _SUMMARIES = ("total", "totals", "grand total", "subtotal", "sum", "average", "mean")

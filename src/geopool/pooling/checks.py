@@ -7,10 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from geopool.errors import InputError
+from geopool.odds import SUM_TOLERANCE
 from geopool.pooling.arrays import bare, is_traced
-
-SUM_TOLERANCE = 2e-3
-"""How far from 1 a distribution may sum, so that three decimal places are enough."""
 
 
 def require(values: Any, holds: Callable[[np.ndarray], Any], problem: str) -> None:
