@@ -1,5 +1,6 @@
 """What is drawn for each run: truths, kinds, priors and graphs."""
 
+import jax
 import networkx as nx
 import numpy as np
 import plain_loop
@@ -10,6 +11,7 @@ from scipy import stats
 import geopool
 from geopool.models.community import networks
 from geopool.models.community.histories import Sampler
+from geopool.models.community.model import MODEL
 
 
 def draw(runs, seed=0, first=0, **given):
@@ -100,6 +102,31 @@ def test_each_run_is_played_on_its_own_draws(network, agents):
         for name in ("brier", "gap"):
             assert found[name] == pytest.approx(float(expected[name]), rel=1e-8)
         np.testing.assert_array_equal(found.agents_by_kind, np.bincount(kind))
+
+
+@pytest.mark.parametrize(("network", "degree"), [("random", 1), ("random", 9), ("small_world", 4)])
+def test_sparse_graphs_fit_their_places_without_being_drawn_again(network, degree):
+    widths = networks.Graphs(job_of(network=network, agents=300, degree=degree)).widths
+    rng = np.random.default_rng(0)
+    for _ in range(500):
+        if network == "random":
+            edges = networks.erdos_renyi(rng, 300, degree)
+        else:
+            edges = networks.watts_strogatz(rng, 300, degree, 1)
+        assert (np.sort(1 + np.bincount(edges.ravel(), minlength=300)) <= widths).all()
+    assert widths.sum() < 3 * 300 * (degree + 1)
+
+
+def test_a_run_does_not_depend_on_the_other_points_of_its_batch():
+    rng = np.random.default_rng(0)
+    numbers = {name: rng.uniform(0.1, 0.9, 6) for name in ("bias", "misread", "rewire", "a_share")}
+    keys = {"agents": 8, "rounds": 10, "network": "small_world", "kinds": ["a", "b"]}
+    job = job_of(**keys, **numbers, prior_a=rng.uniform(1, 3, 6), off_grid=True)
+    kernel, batch, picked = MODEL.build(job), batch_of(job), [5, 5, 0, 3, 0, 5]
+    other = batch._replace(numbers={name: x[picked] for name, x in batch.numbers.items()})
+    with jax.enable_x64(True):
+        whole, part = (kernel.compute(x)["brier"] for x in (batch, other))
+    np.testing.assert_array_equal(whole[picked], part)
 
 
 def test_the_error_bar_covers_the_draw_of_the_graph():

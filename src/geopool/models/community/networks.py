@@ -70,10 +70,10 @@ def read_network(given: Any) -> Named | str:
 def _named_edges(path: str | PathLike[str]) -> Matrix | None:
     """A file's edges, with agents numbered as they appear, unless they are numbers already."""
     cells = read_cells(Path(path).expanduser())
+    if all(map(NUMERAL.fullmatch, cells.text[cells.text != ""][-2:])):
+        return None
     rows = [[x for x in cells.row(row) if x] for row in range(len(cells.bounds) - 1)]
     rows = [row for row in rows if row]
-    if not rows or all(map(NUMERAL.fullmatch, rows[-1])):
-        return None
     if tuple(map(name_key, rows[0])) in _HEADERS:
         rows = rows[1:]
     elif len(rows) > 1 and not set(rows[0]) & {name for row in rows[1:] for name in row}:
