@@ -9,7 +9,7 @@ from jaxtyping import install_import_hook
 
 RULES = [f"geopool.rules.{family}" for family in ("updates", "pools", "distances", "scores")]
 with install_import_hook(RULES, "beartype.beartype"):  # Checks their annotated shapes.
-    from geopool.models.community import tiers
+    from geopool.models.community.engine import tiers
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
@@ -29,7 +29,7 @@ def own_cache(tmp_path_factory):
 def grouping(monkeypatch):
     """Group agents however small the sweep, in one tier that some runs overflow."""
     monkeypatch.setattr(tiers, "WORTH_GROUPING", 0)
-    monkeypatch.setattr(tiers, "CAPACITIES", (8,))
+    monkeypatch.setattr(tiers, "_capacities", lambda _, size, *__: [8] * (size.agents > 16))
 
 
 @pytest.fixture

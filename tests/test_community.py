@@ -12,8 +12,8 @@ import xarray as xr
 
 import geopool
 from geopool import runtime
-from geopool.models.community import check, groups, program, twins
-from geopool.models.community.structure import Tier
+from geopool.models.community import check
+from geopool.models.community.engine import schedule, stretch, tiers
 from geopool.rules import pools
 
 PANEL = {"agents": 50, "c": "0..1:0.1", "epsilon": "0..2:0.1", "runs": 50}
@@ -181,10 +181,10 @@ def test_a_truth_drawn_from_the_prior_gives_the_expected_score():
 
 def test_the_self_check_catches_a_wrong_sum_in_one_tier(monkeypatch, grouping):
     """As jaxlib 0.10.2 once did: right in small batches, wrong in the tuned shapes."""
-    inherit = groups.inherit
-    monkeypatch.setattr(groups, "inherit", lambda opinion, camp: inherit(opinion, camp // 2))
+    pick = stretch.pick
+    monkeypatch.setattr(stretch, "pick", lambda opinion, camp: pick(opinion, camp // 2))
     with pytest.raises(geopool.GeopoolError, match="self-check failed"):
-        geopool.sweep(agents=23, c=[0.2, 0.6], epsilon=[0.3, 0.6], runs=9)
+        geopool.sweep(agents=23, c=[0.2, 0.6], epsilon=[1, 1.5], runs=9)
 
 
 @pytest.mark.skipif(jax.__version__ != "0.10.2", reason="the fault is jaxlib 0.10.2's")
@@ -193,12 +193,15 @@ def test_the_self_check_catches_the_real_compiler_fault(monkeypatch):
         summed = (weights[None] * jnp.maximum(log_p, -1e30).swapaxes(0, 1)).sum(axis=1)
         return jnp.where(summed < -1e28, -jnp.inf, summed)
 
-    def unguarded(function, platform, static=0, **_):
-        return jax.jit(function, static_argnums=range(static))
+    def unguarded(function, platform, static=0, **options):
+        if function is schedule._play_tier:
+            return jax.jit(function, static_argnums=range(static))
+        return jit(function, platform, static, **options)
 
+    jit = runtime.jit
     monkeypatch.setattr(pools, "weighted_product", obvious)
     monkeypatch.setattr(runtime, "jit", cache(unguarded))
-    monkeypatch.setattr(program, "choose_tiers", lambda *_: (Tier(None, 64),))
+    monkeypatch.setattr(tiers, "VECTORS", 64)
     with pytest.raises(geopool.GeopoolError, match="self-check failed"):
         geopool.sweep(rounds=20, c=[0.2, 0.6], epsilon=[0.5, 2], runs=16)
 
@@ -213,15 +216,15 @@ def test_a_large_community_is_checked_on_some_of_its_agents(grouping):
 def test_runs_copied_from_a_wider_epsilon_are_those_that_would_be_played(monkeypatch):
     keys = {"agents": 4, "rounds": 60, "c": [0, 0.5], "epsilon": "0..2:0.2", "runs": 5}
     keys |= {"measures": "speed", "record_every": 20}
-    played, drive = [], program.drive
+    played, drive = [], schedule.play
 
     def counting(*arguments):
         played.append(arguments[-1].sum())
         return drive(*arguments)
 
-    monkeypatch.setattr(program, "drive", counting)
+    monkeypatch.setattr(schedule, "play", counting)
     monkeypatch.setattr(check, "SAMPLE", 2)
     copied = geopool.sweep(**keys)
     assert sum(played) < 0.9 * copied.brier.size
-    monkeypatch.setattr(twins, "WORTH_COPYING", 100)
+    monkeypatch.setattr(tiers, "WORTH_COPYING", 100)
     xr.testing.assert_allclose(copied, geopool.sweep(**keys), rtol=1e-6)

@@ -11,7 +11,7 @@ from made_up import saved
 import geopool
 from geopool import GeopoolError, InputError, replay
 from geopool.cli.main import main
-from geopool.models.community import tiers
+from geopool.models.community.engine import tiers
 from geopool.models.simple import simple_model
 
 SMALL = {"agents": 20, "rounds": 30, "runs": 6, "seed": 3}

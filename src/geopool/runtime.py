@@ -1,7 +1,8 @@
 """Compilation and random bits: how every JAX program in geopool is run."""
 
 from collections.abc import Callable
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, wraps
 from typing import Any
 
 import jax
@@ -11,51 +12,90 @@ from jax import Array
 from jax.extend.random import threefry2x32_p
 from jax.typing import ArrayLike
 
-FUSES_LOOPS = jax.__version_info__ >= (0, 12)
-"""Whether a small loop becomes one function on the CPU. If not, each of its steps is a call."""
+from geopool.platforms import AT_ONCE, PLATFORMS, tracing_for
 
-_ONE_FUNCTION = "small-while-loop-hoisting"
+FUSES_LOOPS = jax.__version_info__ >= (0, 12)
+"""Whether a loop can be one function on the CPU. Older versions fail on a `fence` in one."""
 
 _SKIPPED_PASSES = [
     "cpu-parallel-task-assigner",  # One worker per core beats XLA's threads.
-    "cse_barrier_expander",  # `settle` must outlive the fusion pass.
-    # Older versions fail on a `settle` in a loop that they compile as one function.
-    *[_ONE_FUNCTION] * (not FUSES_LOOPS),
+    "cse_barrier_expander",  # A `fence` must outlive the fusion pass.
 ]
 
-CPU_OPTIONS: dict[str, Any] = {
+OPTIONS: dict[str, Any] = {
     # jaxlib 0.10.2 silently miscomputes large fused sums with this library.
     "xla_cpu_experimental_ynn_fusion_type": "",
     "xla_cpu_prefer_vector_width": 512,
-    # Higher levels unroll the short loops over runs, which then fail to vectorise.
-    "xla_backend_optimization_level": 1,
-    "xla_disable_hlo_passes": ",".join(_SKIPPED_PASSES),
+    # Resuming promises the same bits, which atomic sums and autotuning would break.
+    "xla_gpu_deterministic_ops": True,
 }
 
 
-_BY_ROWS: dict[str, dict[str, Any]] = {
-    # On short reductions, 0.10's older code generator is as fast and compiles in half the time.
-    "few": {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {},
-    # Compiled as one function, a loop over many rows fails to vectorise.
-    "many": {"xla_disable_hlo_passes": ",".join([*_SKIPPED_PASSES, _ONE_FUNCTION])},
-}
+@dataclass(frozen=True)
+class Program:
+    """A function that is compiled for a platform when it is first called."""
+
+    function: Callable[..., Any]
+    platform: str
+    static: int
+    spent: int
+    short: bool | None
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        """Run it."""
+        return self.jitted(*arguments, **named)
+
+    @cached_property
+    def jitted(self) -> Any:
+        """JAX's own object, which can also trace and lower."""
+        platform, options = PLATFORMS[self.platform], dict(OPTIONS)
+        if platform.serial:
+            # Compiled as one function, a loop with long sums fails to vectorise.
+            whole = FUSES_LOOPS and self.short is not False
+            platform = replace(platform, one_function=whole)
+            skipped = _SKIPPED_PASSES + ["small-while-loop-hoisting"] * (not whole)
+            options["xla_disable_hlo_passes"] = ",".join(skipped)
+            # Higher levels unroll the short loops over runs, which then fail to vectorise.
+            options["xla_backend_optimization_level"] = 1
+            if self.short and jax.__version_info__ < (0, 11):
+                # On short sums, the older code generator is as fast and compiles in half the time.
+                options["xla_cpu_use_fusion_emitters"] = False
+
+        @wraps(self.function)
+        def traced(*arguments: Any, **named: Any) -> Any:
+            with tracing_for(platform):
+                return self.function(*arguments, **named)
+
+        return jax.jit(
+            traced,
+            static_argnums=range(self.static),
+            donate_argnums=range(self.static, self.static + self.spent),
+            compiler_options=dict(_understood(*options.items())),
+        )
 
 
-@cache
 def jit(
-    function: Callable[..., Any], platform: str, static: int = 0, spent: int = 0, rows: str = ""
-) -> Any:
+    function: Callable[..., Any], platform: str, static: int = 0, spent: int = 0, terms: int = 0
+) -> Program:
     """`function` compiled for a platform, with its first `static` arguments fixed in the code.
 
     The next `spent` arguments give their memory to the result, and cannot be used again.
-    `rows` may say that its sums have `few` or `many` terms.
+    `terms` may say how long its longest sums are.
     """
-    return jax.jit(
-        function,
-        static_argnums=range(static),
-        donate_argnums=range(static, static + spent),
-        compiler_options=CPU_OPTIONS | _BY_ROWS.get(rows, {}) if platform == "cpu" else {},
-    )
+    return _program(function, platform, static, spent, terms <= AT_ONCE if terms else None)
+
+
+_program = cache(Program)
+
+
+@cache
+def _understood(*options: tuple[str, Any]) -> tuple[tuple[str, Any], ...]:
+    """Those of the options that this XLA knows. It refuses others, and it renames them freely."""
+    try:
+        jax.jit(lambda: ()).lower().compile(dict(options))
+    except jax.errors.JaxRuntimeError:
+        return sum((_understood(x) for x in options), ()) if len(options) > 1 else ()
+    return options
 
 
 def seed_words(seed: int) -> np.ndarray:

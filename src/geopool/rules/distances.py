@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from geopool.rules.folds import fold, settle
+from geopool.platforms import fence, fold
 from geopool.rules.rule import distance
 
 Chances = Float[Array, "hypothesis *#batch"]
@@ -40,7 +40,7 @@ def hellinger(p: Chances, q: Chances) -> Number:
     >>> round(float(hellinger(jnp.array([1.0, 0.0]), jnp.array([0.5, 0.5]))), 3)
     0.541
     """
-    return _root(squared_distance(*settle((_root(p), _root(q)))) / 2)
+    return _root(squared_distance(*fence((_root(p), _root(q)))) / 2)
 
 
 @distance.having(diameter=1)
@@ -55,7 +55,7 @@ def jensen_shannon(p: Chances, q: Chances) -> Number:
         # Equal chances must give exactly 0: the root would magnify what rounding leaves.
         return jnp.where(p == q, 0, (p_log_p + q_log_q) / 2 - _x_log_x((p + q) / 2))
 
-    own = settle((_x_log_x(p), _x_log_x(q)))
+    own = fence((_x_log_x(p), _x_log_x(q)))
     return _root(fold(jnp.add, term, p, q, *own, at_once=1) / math.log(2))
 
 

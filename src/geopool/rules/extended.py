@@ -15,8 +15,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from geopool.platforms import fence, fold, largest
 from geopool.rules import logspace
-from geopool.rules.folds import fold, largest, settle
 from geopool.rules.logspace import Credence, each, finite, is_zero
 from geopool.rules.rule import Rule
 
@@ -118,4 +118,4 @@ def _balanced(log_p: Array, order: Array) -> tuple[Array, Array]:
     size, unit = abs(finite(log_p)), _unit(log_p)
     steps = sum((size >= unit**power).astype(order.dtype) for power in range(1, 5)) - 1
     steps = jnp.maximum(steps, -order)
-    return settle((log_p * _units(-steps, -3, 1), jnp.where(size > 0, order + steps, 0)))
+    return fence((log_p * _units(-steps, -3, 1), jnp.where(size > 0, order + steps, 0)))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from geopool.rules.folds import fold, largest, settle, total
+from geopool.platforms import fence, fold, largest, shortcut, total
 
 Numbers = Array | float
 
@@ -62,19 +62,15 @@ def plus(log_p: Array, marks: Array, amount: Numbers) -> Array:
     def one_mark() -> Array:
         """Without ties, one logarithm serves for all hypotheses."""
         marked = total(jnp.where(marks, log_p, 0))[None]
-        return jnp.where(marks & adds, settle(add(marked)), log_p)
+        return jnp.where(marks & adds, fence(add(marked)), log_p)
 
-    def by_ties() -> Array:
-        return lax.cond((total(marks.astype(jnp.int32)) > 1).any(), any_marks, one_mark)
-
-    # A GPU would have to ask the host which branch to take.
-    return lax.platform_dependent(cpu=by_ties, default=any_marks)
+    return shortcut(lambda: (total(marks.astype(jnp.int32)) <= 1).all(), one_mark, any_marks)
 
 
 def log_total(log_p: Array) -> Array:
     """The logarithm of the sum of the probabilities."""
     top = finite(lax.stop_gradient(largest(log_p)))
-    return settle(top + log(total(jnp.exp(log_p - each(top)))))
+    return fence(top + log(total(jnp.exp(log_p - each(top)))))
 
 
 def weighted_product(log_p: Array, weights: Array) -> Array:
@@ -84,7 +80,7 @@ def weighted_product(log_p: Array, weights: Array) -> Array:
     stop at that float's square root (see `normalise`), so the sums cannot be confused.
     """
     lowest = jnp.finfo(log_p.dtype).min
-    summed = fold(jnp.add, jnp.multiply, settle(jnp.maximum(log_p, lowest)), weights[:, None])
+    summed = fold(jnp.add, jnp.multiply, fence(jnp.maximum(log_p, lowest)), weights[:, None])
     return jnp.where(summed < -(float(-lowest) ** 0.75), -jnp.inf, summed)
 
 
@@ -99,7 +95,7 @@ def weighted_total(log_p: Array, weights: Array) -> Array:
     order = jnp.floor(lax.stop_gradient(log_p) / log_unit)
     has_digits = abs(log_p) < 1 / limits.eps
     factor = jnp.exp(jnp.where(has_digits, log_p - order * log_unit, 0))
-    order, factor = settle((order, jnp.where(is_zero(log_p), 0, factor)))
+    order, factor = fence((order, jnp.where(is_zero(log_p), 0, factor)))
 
     def heard(order: Array, weight: Array) -> Array:
         return jnp.where(weight > 0, order, jnp.inf)
@@ -121,17 +117,17 @@ def normalise(
     Where it is empty, or `keep` is set, the result is the log credence `otherwise`. Tiny
     probabilities saturate at a finite floor, so repeated products never turn them into zeros.
     """
-    log_mass = settle(log_mass)
+    log_mass = fence(log_mass)
     top = lax.stop_gradient(largest(log_mass))
 
     def shifted(top: Array) -> Array:
         return jnp.where(each(is_zero(top) | keep), otherwise, log_mass - each(finite(top)))
 
-    mass = settle(jnp.exp(shifted(top)))
+    mass = fence(jnp.exp(shifted(top)))
     size = total(mass)
     # Behind the fence `top` is new to XLA, so it shifts again and does not store the shifted mass.
-    top, log_size, share = settle((top, jnp.log(size), 1 / size))
+    top, log_size, share = fence((top, jnp.log(size), 1 / size))
     log_p = shifted(top) - each(log_size)
     floor = -(float(jnp.finfo(log_p.dtype).max) ** 0.5)
     log_p = jnp.where(is_zero(log_p) | (log_p > floor), log_p, floor)
-    return settle(Credence(log_p, mass * each(share))), is_zero(top)
+    return fence(Credence(log_p, mass * each(share))), is_zero(top)

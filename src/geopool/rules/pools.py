@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from geopool.rules.folds import total
+from geopool.platforms import total
 from geopool.rules.logspace import Numbers, finite, is_zero, power, weighted_product, weighted_total
 from geopool.rules.rule import pool
 

@@ -4,8 +4,8 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float
 
+from geopool.platforms import total
 from geopool.rules.distances import squared_distance
-from geopool.rules.folds import total
 from geopool.rules.rule import score
 
 Chances = Float[Array, "hypothesis *#batch"]

@@ -7,7 +7,7 @@ any axes after it. Give both in float64: the ties are found with a tolerance tha
 import jax.numpy as jnp
 from jax import Array
 
-from geopool.rules.folds import fold, largest, settle
+from geopool.platforms import fence, fold, largest
 from geopool.rules.logspace import log, weighted_product
 
 TIE = 1e-12
@@ -37,4 +37,4 @@ def _columns(table: Array, counts: Array) -> Array:
 
 def _top(values: Array) -> Array:
     top = largest(values)[None]
-    return values >= settle(top - TIE * (1 + jnp.abs(top)))
+    return values >= fence(top - TIE * (1 + jnp.abs(top)))

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float
 
-from geopool.rules.folds import total
+from geopool.platforms import total
 from geopool.rules.logspace import Numbers, each, finite, is_zero, log_total, plus, power
 from geopool.rules.rule import update
 

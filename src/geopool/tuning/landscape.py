@@ -16,8 +16,8 @@ from jax import Array
 from geopool import runtime
 from geopool.errors import InputError
 from geopool.models import Batch
-from geopool.models.community.schedule import simulate
-from geopool.models.community.structure import Structure, World
+from geopool.models.community.engine.schedule import simulate
+from geopool.models.community.engine.structure import Structure, World
 from geopool.sweeps.execute import execute
 from geopool.tuning.problem import Problem
 

@@ -1,14 +1,21 @@
 """The self-check: a sample of runs again, on every agent and in float64."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import jax
 import numpy as np
+from jax import Array
 
+from geopool import runtime
+from geopool.models.community.engine.evidence import Stretch, stretches
+from geopool.models.community.engine.round import Opinion
+from geopool.models.community.engine.schedule import make_block
+from geopool.models.community.engine.stretch import State, play_agents
+from geopool.models.community.engine.structure import Histories, Structure, Tier, World
+from geopool.models.community.engine.tiers import plain_seconds
 from geopool.models.community.measures import BRIER
 from geopool.models.community.program import Program
-from geopool.models.community.structure import Tier
-from geopool.models.community.tiers import plain_seconds
 from geopool.models.contract import Agreement, Batch
 
 SAMPLE = 32
@@ -29,41 +36,68 @@ def check(program: Program, batch: Batch) -> Agreement:
     A large community is checked with most of its agents left out, and a long run on its early
     rounds, which use the most tiers. Neither changes the shapes that were compiled.
     """
-    world, size = program.world, program.sampler.size
+    structure, world, size = program.structure, program.world, program.sampler.size
     agents = min(size.agents, AGENTS) if size.network == "complete" else size.agents
-    few = world._replace(present=world.present[:agents])
-    few = few._replace(recorded=jax.tree.map(lambda flips: flips[:, :agents], world.recorded))
     affordable = int(world.rounds * SECONDS / SAMPLE / plain_seconds(size._replace(agents=agents)))
     rounds = np.int64(min(world.rounds, ROUNDS, max(affordable, 2)))
+    world = world._replace(rounds=rounds, present=np.arange(len(world.present)) < agents)
+    histories = program.sampler.draw(batch)
+    numbers = program.numbers(batch.numbers, len(batch.live))
 
-    rng = np.random.default_rng(0)
-    live_cells, live_runs = (np.flatnonzero(batch.live.any(axis)) for axis in (1, 0))
-    runs = rng.permutation(live_runs)[: max(SAMPLE // len(live_cells), 2)]
-    cells = rng.permutation(live_cells)[: SAMPLE // len(runs)]
-    numbers = {name: values[cells] for name, values in batch.numbers.items()}
-    sample = Batch(numbers, batch.runs[runs], np.ones((len(cells), len(runs)), bool))
-
-    plain = replace(
-        program.structure,
-        tiers=(Tier(None, sample.live.size),),
-        measures=(BRIER,),
-        records=0,
-        dtype=np.dtype(np.float64),
-        stretch=min(program.structure.stretch, int(rounds)),
-    )
-    reference = replace(program, structure=plain, world=few._replace(rounds=rounds))
-    drawn = program.sampler.draw(sample)
-    drawn = drawn._replace(kind=drawn.kind[:agents], prior=drawn.prior[:agents])
-    expected = np.asarray(reference.run(sample, drawn).totals["brier"])[..., 0]
-
+    lanes = np.flatnonzero(batch.live)
+    lanes = np.random.default_rng(0).choice(lanes, min(SAMPLE, len(lanes)), replace=False)
     live = np.zeros_like(batch.live)
-    live[np.ix_(cells, runs)] = True
-    shortened = world._replace(rounds=rounds, present=np.arange(size.agents) < agents)
-    drawn = program.sampler.draw(batch)
-    found = replace(program, world=shortened).run(batch._replace(live=live), drawn).totals["brier"]
-    errors = abs(np.asarray(found)[np.ix_(cells, runs)][..., 0] - expected) / (expected + 0.01)
+    live.flat[lanes] = True
+    totals = replace(program, world=world).run(batch._replace(live=live), histories).totals
+    found = totals["brier"][..., 0].flat[lanes]
+    expected = _recompute(
+        structure, world, program.with_room(histories), numbers, lanes.astype(np.int32)
+    )
+    errors = abs(found - expected) / (expected + 0.01)
 
     differing = int((~(errors <= TOLERANCE)).sum())
     passed = differing <= max(TIES * errors.size, 1) and differing < errors.size
     method = f"every agent in float64, on {agents} agents and {rounds} rounds"
     return Agreement(errors.size, differing, float(np.median(errors)), passed, method)
+
+
+def _recompute(
+    structure: Structure,
+    world: World,
+    histories: Histories,
+    numbers: Mapping[str, np.ndarray],
+    lanes: np.ndarray,
+) -> np.ndarray:
+    """The Brier scores of some lanes, from the round alone: no groups, tiers or fences."""
+    history, agents = (
+        histories.index.flat[lanes],
+        max(min(len(world.present), AGENTS), world.present.sum()),
+    )
+    prior = histories.prior.take(history, axis=1, mode="clip")[:agents]
+    log_p = np.take_along_axis(histories.log_prior.take(history, 2, mode="clip"), prior[None], 1)
+    neighbours = np.ones_like(log_p[:1]) if structure.reads("neighbours") else None
+    opinion = Opinion(log_p, neighbours, np.zeros_like(log_p) if structure.pool.compounds else None)
+    audiences = 1 + len(structure.updates) * (len(structure.updates) > 1)
+    state = jax.device_put(State(opinion, None, {"brier": np.zeros((audiences, len(lanes)))}, {}))
+
+    tier = Tier(None, len(lanes))
+    plain = replace(structure, tiers=(tier,), measures=(BRIER,), dtype=np.dtype(np.float64))
+    few = world._replace(present=world.present[:agents])
+    # A GPU's form of the round compiles quickly on any device.
+    step = runtime.jit(_play_plainly, "gpu", static=1)
+    for stretch in stretches(structure, *jax.device_put((world, histories))):
+        state = step(plain, few, histories, numbers, stretch._replace(ideal=None), lanes, state)
+    return np.asarray(state.totals["brier"])[0]
+
+
+def _play_plainly(
+    structure: Structure,
+    world: World,
+    histories: Histories,
+    numbers: Mapping[str, Array],
+    stretch: Stretch,
+    lanes: Array,
+    state: State,
+) -> State:
+    block = make_block(world, histories, numbers, lanes)
+    return play_agents(structure, structure.tiers[0], world, stretch, block, state)

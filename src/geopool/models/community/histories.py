@@ -15,7 +15,7 @@ from geopool import runtime
 from geopool.errors import InputError, unknown
 from geopool.keys import Named
 from geopool.models.community import kinds, networks
-from geopool.models.community.structure import Histories, Size, World
+from geopool.models.community.engine.structure import Histories, Size, World
 from geopool.models.contract import Batch, Job
 
 NEVER = 2**62

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from geopool import rules
+from geopool.platforms import fold, largest, total
 from geopool.rules import Rule
 from geopool.rules.distances import squared_distance
-from geopool.rules.folds import fold, largest, total
 from geopool.rules.logspace import Credence, normalise
 
 

@@ -15,7 +15,7 @@ from geopool.models.community.histories import experiment, rules_out_truth
 from geopool.models.community.keys import BY_NAME, KEYS, OWN, numbers_read, prepare, upgrade
 from geopool.models.community.measures import FARTHEST, Measure
 from geopool.models.community.program import Program, make_program
-from geopool.models.community.tiers import batch_lanes
+from geopool.models.community.engine.tiers import batch_lanes, lane_bytes
 from geopool.models.contract import Batch, Job, Kernel, Model, Output, Replay
 from geopool.rules import Rule
 from geopool.rules.custom import checked, lawful
@@ -26,7 +26,7 @@ def build(given: Job) -> Kernel:
     search.refuse_recordings(given)
     job, constants = _with_own_defaults(given)
     program = make_program(job := _with_checked_rules(job))
-    program = search.for_search(job, program) if job.tuned else program
+    search.refuse_unread(job, program)
     structure, sampler, values = program.structure, program.sampler, job.values
 
     outputs = {name: output for m in structure.measures for name, output in _outputs(program, m)}
@@ -42,7 +42,6 @@ def build(given: Job) -> Kernel:
         "hypothesis": sampler.names,
     }
     used = {dim: coords[dim] for output in outputs.values() for dim in output.dims}
-    stored = sum(math.prod(len(used[dim]) for dim in x.dims) for x in outputs.values())
 
     def filled(batch: Batch) -> Batch:
         numbers = {name: x.repeat(len(batch.live)) for name, x in constants.items()}
@@ -53,16 +52,14 @@ def build(given: Job) -> Kernel:
         _refuse_nan(job, program, filled(batch), totals)
         return totals[job.objective][..., 0], slope
 
-    axes = {job.along.get(k, k): len(x) for k, x in values.items() if isinstance(x, np.ndarray)}
-    half = math.prod(axes.values()) * math.ceil(job.lengths["run"] / 2)
     rules = [measure.rule for measure in structure.measures if measure.rule]
     return Kernel(
         compute=lambda batch: _compute(job, program, filled(batch), outputs),
         outputs=outputs,
         coords=used,
         random=True,
-        lanes=batch_lanes(sampler.size, structure.tiers, job.platform, half),
-        lane_bytes=24 * stored + _lane_bytes(program),
+        lanes=batch_lanes(structure, job, program.size),
+        lane_bytes=lane_bytes(structure, program.size),
         ignores=_ignored(given, program),
         variant=" ".join(rule.digest for rule in rules if not rule.built_in),
         check=lambda batch: check(program, filled(batch)),
@@ -170,14 +167,6 @@ def _ignored(job: Job, program: Program) -> dict[str, str]:
         ):
             ignored[name] = reasons.get(shared, "with the rules that you have chosen")
     return ignored
-
-
-def _lane_bytes(program: Program) -> int:
-    size = program.sampler.size
-    graph = 0 if size.one_graph else size.pairs * (2 if size.network == "dense" else 40)
-    drawn = graph + 40 * size.priors * size.hypotheses + 32 * size.agents
-    copies = 3 * (1 + program.structure.pool.compounds) * program.structure.dtype.itemsize
-    return copies * size.agents * size.hypotheses + int(drawn / size.sharing)
 
 
 def _outputs(program: Program, measure: Measure) -> Iterator[tuple[str, Output]]:

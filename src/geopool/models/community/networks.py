@@ -12,7 +12,7 @@ import numpy as np
 from geopool.errors import InputError, unknown
 from geopool.keys import Named, Number
 from geopool.models.columns import load_matrix, named_matrix
-from geopool.models.community.structure import Circle, Form, Network
+from geopool.models.community.engine.structure import Circle, Form, Network
 from geopool.models.contract import Job
 from geopool.tables import Matrix, name_key
 from geopool.tables.files import read_cells

@@ -1,35 +1,29 @@
 """A job as a program: its structure, its world, and where each of its numbers comes from."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from geopool.errors import InputError
 from geopool.keys import Named
-from geopool.models.community import kinds, twins
+from geopool.models.community import kinds
+from geopool.models.community.engine.schedule import Results, play_or_copy
+from geopool.models.community.engine.structure import SHARED, Histories, Size, Structure, World
+from geopool.models.community.engine.tiers import arrange
 from geopool.models.community.histories import Sampler
 from geopool.models.community.measures import (
     BRIER,
-    FARTHEST,
     MEASURES,
     STUCK,
     Measure,
     scored,
     watching,
 )
-from geopool.models.community.schedule import Results, drive
-from geopool.models.community.structure import SHARED, Histories, Structure, World
-from geopool.models.community.tiers import PATCH, STRETCH, choose_tiers
 from geopool.models.contract import Batch, Job
 from geopool.rules import Rule
 from geopool.rules.custom import checked
-
-COMPILED_IN = ("agents", "hypotheses", "chances", "flips_per_round", "network", "pool", "distance")
-"""Besides the updates, the keys whose values each need a compilation."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +35,8 @@ class Program:
     sampler: Sampler
     sources: Mapping[str, list[str | float]]
     """For each number that the engine reads: by kind, the key that gives it, or its value."""
-    platform: str
+    size: Size
+    """What is compiled for, which may have room for more agents than the job has."""
 
     def numbers(self, by_key: Mapping[str, Any], cells: int) -> dict[str, np.ndarray]:
         """The keys' values by cell as the engine's numbers, by [kind, cell]."""
@@ -55,10 +50,19 @@ class Program:
     def run(self, batch: Batch, histories: Histories) -> Results:
         """Simulate a batch, given what was drawn for it."""
         numbers = self.numbers(batch.numbers, len(batch.live))
-        play = partial(drive, self.platform, self.structure, self.world, histories, numbers)
-        if FARTHEST in self.structure.measures:
-            return twins.play_once(play, batch.numbers, batch.live)
-        return play(batch.live)
+        given = self.world, self.with_room(histories), numbers, batch.live, batch.numbers
+        return play_or_copy(self.structure, *given)
+
+    def with_room(self, histories: Histories) -> Histories:
+        """The histories with as many agents and priors as were compiled for."""
+        if not (absent := self.size.agents - len(histories.kind)):
+            return histories
+        unused = max(self.size.priors - histories.log_prior.shape[1], 0)
+        return histories._replace(
+            kind=np.pad(histories.kind, [(0, absent), (0, 0)], "edge"),
+            prior=np.pad(histories.prior, [(0, absent), (0, 0)], "edge"),
+            log_prior=np.pad(histories.log_prior, [(0, 0), (0, unused), (0, 0)], "edge"),
+        )
 
 
 def make_program(job: Job) -> Program:
@@ -77,33 +81,26 @@ def make_program(job: Job) -> Program:
         measures += [scored(rule(chosen))] if isinstance(chosen, Named) else MEASURES[chosen]
     used = [*updates, pool, distance, *(measure.rule for measure in measures if measure.rule)]
     measures += [STUCK, *(watching(rule) for rule in used if not rule.built_in)]
-    # On a GPU, the first runs alone would not fill the card.
-    copying = job.platform == "cpu" and len(values["epsilon"]) >= twins.WORTH_COPYING
-    copying &= job.along.get("epsilon", "epsilon") == "epsilon"
-    if copying and not any("epsilon" in rule.parameters for rule in used):
-        measures.append(FARTHEST)
 
     every = values["record_every"]
     if every and every > values["rounds"]:
         raise InputError(f"record_every must be at most rounds ({values['rounds']}), not {every}")
-    sharing = math.prod(
-        length
-        for axis, length in job.lengths.items()
-        if axis not in COMPILED_IN and not axis.endswith("update")
-    )
     structure = Structure(
         updates=updates,
         pool=pool,
         distance=distance,
         measures=tuple({measure.name: measure for measure in measures}.values()),
-        tiers=choose_tiers(sampler.size, sharing, job.platform),
         dtype=job.dtype,
-        stretch=min(STRETCH, values["rounds"]),
-        patch=PATCH[job.platform],
+        platform=job.platform,
         flips_per_round=values["flips_per_round"],
         records=values["rounds"] // every if every else 0,
     )
-    return Program(structure, world, sampler, _sources(values, structure), job.platform)
+    sources = _sources(values, structure)
+    known = {**values, **dict.fromkeys(job.tuned, np.nan)}
+    radii = np.hstack([known[x] if isinstance(x, str) else x for x in sources["epsilon"]])
+    structure, size = arrange(structure, job, sampler.size, radii)
+    world = world._replace(present=np.arange(size.agents) < values["agents"])
+    return Program(structure, world, sampler, sources, size)
 
 
 def _sources(values: Mapping[str, Any], structure: Structure) -> dict[str, list[str | float]]:

@@ -15,15 +15,12 @@ from geopool.models.community import kinds
 from geopool.models.community.keys import every, numbers_read, those_set
 from geopool.models.community.measures import MEASURES
 from geopool.models.community.program import Program
-from geopool.models.community.schedule import simulate
-from geopool.models.community.structure import Hearing, Histories, Structure, Tier, World
-from geopool.models.community.tiers import make_tier
+from geopool.models.community.engine.schedule import simulate
+from geopool.models.community.engine.structure import Hearing, Histories, Structure, Tier, World
+from geopool.models.community.engine.tiers import make_tier
 from geopool.models.contract import Batch, Job, Range, Search
 
 YARDSTICKS = ("gap", "brier_scaled")
-
-WORTH_GROUPING = 5e6
-"""The flips of one candidate from which a grouped tier repays its compilation."""
 
 
 def defaults(keys: Mapping[str, Any]) -> dict[str, Any]:
@@ -92,8 +89,8 @@ def refuse_recordings(job: Job) -> None:
         raise InputError("tune cannot record credences: sweep the best cell for that")
 
 
-def for_search(job: Job, program: Program) -> Program:
-    """The program with as few tiers as will do, once the objective reads every tuned key."""
+def refuse_unread(job: Job, program: Program) -> None:
+    """Refuse a tuned key that the objective does not read."""
     values = job.values
 
     def gives_objective(chosen: Any) -> bool:
@@ -107,9 +104,6 @@ def for_search(job: Job, program: Program) -> Program:
             f"nothing reads {name} with update={updates} and pool={label_of(values['pool'])}. "
             f"Choose parameter from: {', '.join(read)}"
         )
-    if is_smooth(job, program) or _one_camp(job, program):
-        return replace(program, structure=_differentiable(job, program))
-    return program
 
 
 def has_slopes(job: Job, program: Program) -> bool:
@@ -125,7 +119,8 @@ def is_smooth(job: Job, program: Program) -> bool:
     summed = any(m.name == job.objective and m.over_rounds == "sum" for m in measures)
     # Only users' own rules are watched.
     known = not any(m.watches for m in measures) and not program.structure.pool.compounds
-    return summed and known and has_slopes(job, program) and _hears_all(job, program)
+    near = program.structure.tiers[0].hearing == "near"
+    return summed and known and has_slopes(job, program) and not near
 
 
 def slopes(job: Job, program: Program, batch: Batch, name: str) -> tuple[dict[str, Any], Any]:
@@ -135,9 +130,9 @@ def slopes(job: Job, program: Program, batch: Batch, name: str) -> tuple[dict[st
         number: np.outer([source == name for source in sources], np.ones(len(batch.live)))
         for number, sources in program.sources.items()
     }
-    inputs = program.world, program.sampler.draw(batch), numbers, tangents, batch.live
+    inputs = program.world, program.with_room(program.sampler.draw(batch)), numbers, tangents, batch.live
     compiled = runtime.jit(_with_slope, job.platform, static=2)
-    return jax.device_get(compiled(_differentiable(job, program), job.objective, *inputs))
+    return jax.device_get(compiled(program.structure, job.objective, *inputs))
 
 
 def _with_slope(
@@ -156,36 +151,3 @@ def _with_slope(
 
     values, changes = jax.jvp(totals, (numbers,), (tangents,))
     return values, changes[objective][..., 0]
-
-
-def _radii(job: Job, program: Program) -> np.ndarray:
-    """Every epsilon of every kind, with NaN for one that is tuned."""
-    values = {**job.values, **dict.fromkeys(job.tuned, np.nan)}
-    return np.hstack([values[x] if isinstance(x, str) else x for x in program.sources["epsilon"]])
-
-
-def _hears_all(job: Job, program: Program) -> bool:
-    """Whether no distance ever decides who is heard."""
-    radii = _radii(job, program)
-    return bool(((radii == 0) | (radii >= program.structure.distance.diameter)).all())
-
-
-def _one_camp(job: Job, program: Program) -> bool:
-    """Whether all agents end every round with one opinion."""
-    always = job.values["network"] == "complete" and job.values["pool_every"] == 1
-    return always and _hears_all(job, program) and bool(_radii(job, program).all())
-
-
-def _differentiable(job: Job, program: Program) -> Structure:
-    """Groups merge when their values are equal, which is wrong if their derivatives differ.
-
-    So agents are grouped only where they all pool together, and so share their derivatives too.
-    """
-    size, platform = program.sampler.size, job.platform
-    hearing: Hearing = "all" if _hears_all(job, program) else "near"
-    tiers: tuple[Tier, ...] = (make_tier(size, None, platform, hearing),)
-    flips = job.values["runs"] * size.rounds * size.agents
-    if _one_camp(job, program) and size.agents >= 24 and flips >= WORTH_GROUPING:
-        capacities = (8,) if size.agents <= 100 else (16,) if size.agents <= 400 else (16, 64)
-        tiers = (*(make_tier(size, rows, platform, "all") for rows in capacities), *tiers)
-    return replace(program.structure, tiers=tiers)

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from geopool.models.community.measures import Measure
+from geopool.platforms import PLATFORMS
 from geopool.rules import Rule
 
 Hearing = Literal["near", "all", "none"]
@@ -30,10 +31,13 @@ class Tier:
     capacity: int | None
     """The most groups of identical agents that a run may have. None simulates every agent."""
     block: int
+    """The runs that are played together."""
     hearing: Hearing = "near"
     """Who is heard: those within epsilon, or everyone or nobody without measuring distances."""
     pairs: int = 2**18
     """The most pairs of listener and source, over the block, that are held at once."""
+    lane_bytes: int = 1
+    """The working memory of each run in a block."""
 
 
 @dataclass(frozen=True)
@@ -45,16 +49,20 @@ class Structure:
     pool: Rule
     distance: Rule
     measures: tuple[Measure, ...]
-    tiers: tuple[Tier, ...]
-    """By rising capacity. A tier that hears nobody comes last, for runs with epsilon = 0."""
     dtype: np.dtype[Any]
-    stretch: int
-    """The rounds that a run spends in one tier before it may move to another."""
-    patch: int
-    """The most agents, over all runs, whose evidence is worked out at once."""
+    platform: str
+    tiers: tuple[Tier, ...] = ()
+    """By rising capacity. A tier that hears nobody comes last, for runs with epsilon = 0."""
     flips_per_round: int = 1
     records: int = 0
     """How many rounds' measures are kept."""
+    slots: int = 0
+    """The most periods of `record_every` rounds that one stretch can touch."""
+
+    @property
+    def stretch(self) -> tuple[int, int]:
+        """The fewest and the most rounds that a run spends in a tier before it may move."""
+        return PLATFORMS[self.platform].stretch
 
     def reads(self, name: str) -> bool:
         """Whether any update reads this input."""

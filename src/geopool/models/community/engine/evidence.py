@@ -1,0 +1,230 @@
+"""What the agents see. All the cells of a history share it, so it is worked out once for them.
+
+It reaches the round as traits: the yes-or-no facts that tell agents of one credence apart. They
+are the digits of this round's counts, the marks of each statistic that an update reads, and the
+agent's kind. Arrays of them are by [trait, agent or group, run].
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from geopool import runtime
+from geopool.models.community.engine import groups
+from geopool.models.community.engine.structure import Data, Histories, Structure, World
+from geopool.models.community.measures import Ideal
+from geopool.platforms import AT_ONCE, PLATFORMS, fence, total
+from geopool.rules import statistics
+from geopool.rules.logspace import log, normalise, weighted_product
+from geopool.runtime import hashed, uniform
+
+VECTOR = 16
+
+
+class Stretch(NamedTuple):
+    """Some consecutive rounds, and their evidence by round first and by history last."""
+
+    start: Data
+    length: Data
+    traits: Array
+    """For each trait, the set of agents who have it."""
+    ideal: Ideal | None
+    """By round, hypothesis and history, if a measure reads it."""
+
+
+class Facts(NamedTuple):
+    """Traits as the updates read them."""
+
+    inputs: dict[str, Array]
+    kind: Array | None
+    """Marks by kind, if there is more than one."""
+
+
+def stretches(structure: Structure, world: World, histories: Histories) -> Iterator[Stretch]:
+    """The evidence of all rounds, each stretch worked out when it is asked for."""
+    look = runtime.jit(observe, structure.platform, static=1, spent=1, terms=world.chances.shape[1])
+    counts, start, rounds = (
+        jax.device_put(no_counts(structure, world, histories, np)),
+        0,
+        int(world.rounds),
+    )
+    while start < rounds:
+        span = np.int32(start), stretch_length(structure, rounds, start, np)
+        counts, stretch = look(structure, counts, world, histories, *span)
+        yield stretch._replace(start=span[0], length=span[1])
+        start += int(span[1])
+
+
+def stretch_length(structure: Structure, rounds: Data, start: Data, xp: Any) -> Data:
+    """The rounds in a stretch, by NumPy or by JAX. Groups come and go fastest at the start."""
+    fewest, most = structure.stretch
+    return xp.minimum(xp.maximum(start // 3, fewest), xp.minimum(rounds - start, most)).astype(
+        "int32"
+    )
+
+
+def no_counts(structure: Structure, world: World, histories: Histories, xp: Any) -> Data:
+    """Each agent's count of each outcome before the first round, in the layout of `observe`."""
+    rows, agents, columns, runs = _layout(structure, world, histories)
+    return xp.zeros((columns * rows, world.chances.shape[1], agents, runs), np.int32)
+
+
+def observe(
+    structure: Structure,
+    counts: Array,
+    world: World,
+    histories: Histories,
+    start: Array,
+    length: Array,
+) -> tuple[Array, Stretch]:
+    """A stretch of evidence, and the counts after it. It goes a few agents and runs at a time."""
+    rows, agents, columns, runs = _layout(structure, world, histories)
+    outcomes, words = world.chances.shape[1], groups.words(agents)
+    reads_ideal = any(measure.reads_ideal for measure in structure.measures)
+
+    def one_piece(piece: Array, so_far: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        column, row = jnp.divmod(piece, rows)
+        agent = row * agents + jnp.arange(agents, dtype=jnp.int32)
+        history = column * runs + jnp.arange(runs, dtype=jnp.int32)
+        streams = 1 + np.arange(structure.flips_per_round)[:, None]
+        keys = hashed(world.seed, histories.run.take(history, mode="clip")[None], streams)
+        chances = histories.true_chances.take(history, axis=1, mode="clip")
+        kind = histories.kind.at[agent[:, None], history[None]].get(mode="clip")
+        misread = histories.misread.at[kind, history[None]].get(mode="clip")
+        present = world.present.at[agent].get(mode="fill", fill_value=False)[None, :, None]
+
+        def one_round(step: Array, so_far: tuple[Array, Array, Array]) -> tuple[Array, ...]:
+            counts, sets, everyone = so_far
+            seen = _flip(world, keys, chances, misread, agent, start + step)
+            names = jnp.arange(outcomes, dtype=jnp.int32)[None, :, None, None]
+            fresh = fence(total((seen[:, None] == names).astype(jnp.int32)))
+            counts += fresh
+            marks = groups.pack(_traits(structure, world, kind, fresh, counts))
+            sets = _write(sets, marks, step, 0, row * words, column * runs)
+            if reads_ideal:
+                summed = jnp.where(present, counts, 0).sum(axis=1, keepdims=True)
+                everyone = _write(everyone, summed, step, 0, row, column * runs)
+            return counts, sets, everyone
+
+        counts, *rest = so_far
+        own, sets, everyone = each_round(structure, length, one_round, (counts[piece], *rest))
+        return _write(counts, own, piece, 0, 0, 0), sets, everyone
+
+    longest = structure.stretch[1]
+    sets = jnp.zeros((longest, _ends(structure, world)[-1], rows * words, columns * runs), "uint64")
+    everyone = jnp.zeros((longest * reads_ideal, outcomes, rows, columns * runs), jnp.int64)
+    pieces = rows * (-(-histories.count // runs) if columns > 1 else 1)
+    counts, sets, everyone = lax.fori_loop(0, pieces, one_piece, (counts, sets, everyone))
+    ideal = _ideal(structure, world, histories, everyone.sum(axis=2)) if reads_ideal else None
+    return counts, Stretch(start, length, sets[:, :, : groups.words(len(world.present))], ideal)
+
+
+def each_round(structure: Structure, length: Array, one_round: Data, start: Data) -> Data:
+    """Loop over a stretch. If all stretches have one length, the last runs past the end."""
+    fewest, most = structure.stretch
+    steps = length if fewest < most else np.int32(most)
+    return lax.fori_loop(np.int32(0), steps, one_round, start)
+
+
+def read(structure: Structure, world: World, traits: Array) -> Facts:
+    """What the updates are offered, from an array of traits."""
+    outcomes, flips = world.chances.shape[1], structure.flips_per_round
+    seen, *marks, kind = fence(jnp.split(traits, _ends(structure, world)[:-1]))
+    log_chances = log(world.chances).astype(structure.dtype)
+    if flips == 1 and outcomes <= AT_ONCE:
+        log_likelihood, *others = log_chances.T[:, :, None, None]
+        for mark, other in zip(seen, others, strict=True):
+            log_likelihood = jnp.where(mark[None], other, log_likelihood)
+    else:
+        counts = groups.number(seen.reshape(-1, outcomes - 1, *traits.shape[1:]))
+        rest = flips - counts.sum(axis=0, keepdims=True, dtype=counts.dtype)
+        counts = fence(jnp.concatenate([rest, counts]).astype(structure.dtype))
+        log_likelihood = statistics.log_likelihood(counts, log_chances)
+    inputs = dict(zip(_statistics(structure), marks, strict=True))
+    return Facts(inputs | {"log_likelihood": log_likelihood}, kind if len(kind) else None)
+
+
+def _traits(structure: Structure, world: World, kind: Array, fresh: Array, counts: Array) -> Array:
+    """The traits of agents with these counts of each outcome, in this round and so far."""
+    flips = groups.digits(fresh[1:], structure.flips_per_round.bit_length())
+    marks = [flips.reshape(-1, *fresh.shape[1:])]
+    for name in _statistics(structure):
+        statistic = statistics.nearest if name == "nearest" else statistics.likeliest
+        seen = fresh if name == "best_now" else counts
+        marks.append(statistic(fence(seen.astype(jnp.float64)), world.chances))
+    if (kinds := len(structure.updates)) > 1:
+        marks.append(kind[None] == jnp.arange(kinds, dtype=jnp.int32)[:, None, None])
+    return fence(jnp.concatenate(fence(marks)))
+
+
+def _statistics(structure: Structure) -> list[str]:
+    return [name for name in ("best", "best_now", "nearest") if structure.reads(name)]
+
+
+def _ends(structure: Structure, world: World) -> list[int]:
+    """Where the traits of the flips, of each statistic and of the kinds end."""
+    (hypotheses, outcomes), kinds = world.chances.shape, len(structure.updates)
+    flips = (outcomes - 1) * structure.flips_per_round.bit_length()
+    sizes = [flips, *[hypotheses] * len(_statistics(structure)), kinds * (kinds > 1)]
+    return np.cumsum(sizes).tolist()
+
+
+def _layout(structure: Structure, world: World, histories: Histories) -> tuple[int, int, int, int]:
+    """How many pieces the agents make and their size, and then the same of the histories."""
+
+    def cut(length: int, most: int, unit: int) -> tuple[int, int]:
+        count = math.ceil(length / max(most, unit))
+        return count, unit * math.ceil(length / count / unit)
+
+    agents, runs = len(world.present), len(histories.run)
+    each = 16 * len(world.chances) + 80 * structure.flips_per_round
+    at_once, word = PLATFORMS[structure.platform].block_bytes // each, min(agents, groups.WORD)
+    columns, width = cut(runs, at_once // word, VECTOR if runs > 2 else 1)
+    return *cut(agents, at_once // width, word), columns, width
+
+
+def _write(whole: Array, part: Array, *at: Data) -> Array:
+    place = [jnp.int32(x) for x in at]
+    return lax.dynamic_update_slice(whole, part[None], place, allow_negative_indices=False)
+
+
+def _flip(
+    world: World, keys: Array, chances: Array, misread: Array, agent: Array, now: Array
+) -> Array:
+    """One round's outcomes as some agents read them, by [flip, agent, run]."""
+    for_flip, for_reading = uniform(hashed(keys[:, :, None], now, agent[:, None]))
+    if world.recorded is None:
+        # A coin gives 1, heads, for a draw below its bias.
+        tails = jnp.cumsum(chances[:0:-1], axis=0) if len(chances) > 2 else chances[1:]
+        outcomes = (for_flip[None] < tails[:, None, None]).sum(axis=0, dtype=jnp.int32)
+    else:
+        outcomes = world.recorded[now, agent].astype(jnp.int32)[None, :, None]
+    # A draw below the chance of misreading is again uniform, and picks the wrong outcome.
+    choices, chance = len(chances), misread[None]
+    shift = jnp.where(for_reading < chance, 1 + for_reading / chance * (choices - 1), 0)
+    return fence((outcomes + shift.astype(jnp.int32)) % choices)
+
+
+def _ideal(structure: Structure, world: World, histories: Histories, everyone: Array) -> Ideal:
+    """The ideal, from all agents' counts by [round, outcome, history]."""
+
+    def shares(prior: Array) -> Array:
+        held = jnp.zeros(histories.log_prior.shape[1], jnp.int32)
+        return held.at[prior].add(world.present.astype(jnp.int32)) / agents
+
+    def one_round(counts: Array) -> Ideal:
+        # Normalising keeps the likelihood's logarithms small, so float32 holds their differences.
+        fit, _ = normalise(statistics.log_likelihood(counts.astype(float), log(world.chances)))
+        posterior, _ = normalise(log_prior + fit.log_p)
+        parts = jnp.broadcast_arrays(posterior.p, log_prior, fit.log_p / agents)
+        return Ideal(*(part.astype(structure.dtype) for part in parts))
+
+    agents, priors = 1.0 * world.present.sum(), histories.log_prior.swapaxes(0, 1)
+    held = jax.vmap(shares, 1, 1)(histories.prior) if len(priors) > 1 else jnp.ones((1, 1))
+    log_prior = weighted_product(priors, held)
+    return jax.vmap(one_round)(everyone[..., : len(histories.run)])

@@ -1,0 +1,201 @@
+"""What a job costs, and so which shapes to compile for it and how large to make its batches."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from geopool import runtime
+from geopool.models.community.engine.structure import Hearing, Size, Structure, Tier
+from geopool.models.community.measures import FARTHEST
+from geopool.models.contract import Job
+from geopool.platforms import PLATFORMS
+
+COMPILED_IN = ("agents", "hypotheses", "chances", "flips_per_round", "network", "pool", "distance")
+"""Besides the updates, the keys whose values each need a compilation."""
+
+COMPILING = 1.0
+"""Roughly the seconds that one tier takes to compile."""
+
+WORTH_GROUPING = 4.0
+"""The seconds of work on every agent from which the grouped tiers repay their compilation."""
+
+CAPACITIES = (6, 12, 24, 48, 96, 192, 384)
+FINE_CAPACITIES = (3, 5, 8, 12, 18, 27, 40, 60, 90, 135, 200, 300)
+"""These waste fewer rows, and repay their compilation on a hundred times the work."""
+
+WORTH_COPYING = 5
+"""The values of epsilon from which copying repays working out the evidence twice."""
+
+CANDIDATES = 80
+"""About how many cells a search simulates."""
+
+VECTORS = 32
+"""The runs in a block on a core: two vectors of float32."""
+
+FEWEST_BYTES = 2**22
+"""On a GPU, a block with less working memory than this takes as long as one with this much."""
+
+
+def plain_seconds(size: Size) -> float:
+    """Roughly what one core takes for one run with every agent simulated."""
+    pairs = 4 * size.pairs if size.network == "sparse" else size.agents**2
+    return size.rounds * size.hypotheses * (0.07 * pairs + 1.5 * size.agents) * 1e-9
+
+
+def arrange(
+    structure: Structure, job: Job, size: Size, radii: np.ndarray
+) -> tuple[Structure, Size]:
+    """The structure with its tiers, and the size to compile it for.
+
+    `radii` holds every epsilon of every kind, with NaN for one that is tuned.
+    """
+    platform = PLATFORMS[job.platform]
+    if every := job.values["record_every"]:
+        longest = platform.stretch[1]
+        structure = replace(structure, slots=min((longest - 2) // every + 2, longest))
+    if not any(measure.dims for measure in structure.measures):
+        size = _padded(job, size)
+    structure = _with_tiers(structure, job, size, radii)
+
+    rules = [*structure.updates, structure.pool, structure.distance]
+    rules += [measure.rule for measure in structure.measures if measure.rule]
+    copies = len(job.values["epsilon"]) >= WORTH_COPYING and structure.tiers[0].hearing == "near"
+    copies &= job.along.get("epsilon", "epsilon") == "epsilon"
+    copies &= not any("epsilon" in rule.parameters for rule in rules)
+    # On a GPU, the widest runs alone fill blocks only in a job that is large enough to group.
+    if copies and (platform.serial or structure.grouped):
+        structure = replace(structure, measures=(*structure.measures, FARTHEST))
+    return structure, size
+
+
+def _padded(job: Job, size: Size) -> Size:
+    """The size to compile for. A smaller community borrows a larger one's, if that is quicker."""
+    if size.network != "complete":
+        return size
+
+    def with_agents(agents: int) -> Size:
+        priors = agents if job.values["prior"] == "random" else size.priors
+        return size._replace(agents=agents, pairs=agents**2, priors=priors)
+
+    runs, larger = _runs_compiled_for(job) / PLATFORMS[job.platform].speed, None
+    for agents in sorted({size.agents, *job.choices.get("agents", ())}, reverse=True):
+        own = with_agents(agents)
+        if larger is None or runs * (plain_seconds(larger) - plain_seconds(own)) > COMPILING:
+            larger = own
+        if agents == size.agents:
+            break
+    return larger or size
+
+
+def _with_tiers(structure: Structure, job: Job, size: Size, radii: np.ndarray) -> Structure:
+    decides = not ((radii == 0) | (radii >= structure.distance.diameter)).all()
+    hearing: Hearing = "near" if decides else "all"
+    seconds = _runs_compiled_for(job) * plain_seconds(size) / PLATFORMS[job.platform].speed
+    shapes: list[tuple[int | None, Hearing]] = [(None, hearing)]
+    if not radii.any():
+        shapes = [(None, "none")]
+    elif seconds >= WORTH_GROUPING:
+        # On a network an agent's place sets it apart, so no two agents are interchangeable.
+        capacities = _capacities(job, size, seconds, decides) if size.network == "complete" else []
+        shapes = [(rows, hearing) for rows in capacities] + shapes
+        shapes += [(None, "none")] * (len(shapes) > 1 or size.network != "complete")
+        shapes = shapes[:-1] if job.tuned and shapes[-1][1] == "none" else shapes
+    return replace(structure, tiers=tuple(_tier(structure, size, *shape) for shape in shapes))
+
+
+def fitted(structure: Structure, lanes: int) -> Structure:
+    """The structure with blocks that a batch of this many lanes can fill."""
+    if PLATFORMS[structure.platform].serial:
+        return structure
+
+    def fit(tier: Tier) -> Tier:
+        wanted = max(math.ceil(lanes / _blocks(structure)), FEWEST_BYTES // tier.lane_bytes)
+        count = math.ceil(lanes / min(wanted, tier.block))
+        block = math.ceil(lanes / count)
+        return replace(tier, block=block + -block % 128 * (block > 1024))
+
+    return replace(structure, tiers=tuple(map(fit, structure.tiers)))
+
+
+def batch_lanes(structure: Structure, job: Job, size: Size) -> int:
+    """The runs in a good batch: enough to fill blocks, and few enough to end within seconds."""
+    platform, seconds = PLATFORMS[job.platform], plain_seconds(size)
+    if structure.grouped:
+        # Agents who share a prior mostly stay in a few groups, however many they are.
+        rows = size.agents / 5 + size.hypotheses + 10 * size.priors
+        seconds = min(seconds / 2, 0.6e-9 * size.rounds * rows * size.hypotheses)
+    lanes = platform.batch_seconds * platform.speed / (seconds + 1e-5)
+    lanes = max(int(min(lanes, platform.batch_bytes / lane_bytes(structure, size))), 1)
+    if not platform.serial:
+        return lanes
+    # Half a job leaves some for a second core, unless that is too little to be worth sharing out.
+    axes = {job.along.get(k, k): len(x) for k, x in job.values.items() if isinstance(x, np.ndarray)}
+    half = math.prod(axes.values()) * math.ceil(job.lengths["run"] / 2)
+    return max(min(lanes, half), lanes // 4, structure.tiers[0].block)
+
+
+def lane_bytes(structure: Structure, size: Size) -> int:
+    """The memory for each run of a batch: its state, its results, and its share of the rest."""
+    credences, width = size.agents * size.hypotheses, structure.dtype.itemsize
+    state = credences * (1 + structure.pool.compounds) + size.agents
+    results = _readings(structure, size) * (1 + structure.records + structure.slots)
+    graph = 0 if size.one_graph else size.pairs * (2 if size.network == "dense" else 40)
+    evidence = structure.stretch[1] * (size.agents / 8 + 32) * (size.hypotheses + 4) * 2
+    history = graph + evidence + 40 * size.priors * size.hypotheses + 32 * size.agents
+    working = max(tier.lane_bytes for tier in structure.tiers) / _blocks(structure)
+    shared = history / size.sharing + working * (not PLATFORMS[structure.platform].serial)
+    return int(width * (state + 4 * results) + shared) + 128
+
+
+def _runs_compiled_for(job: Job) -> int:
+    """How many runs will share a compilation."""
+    if job.tuned:
+        return int(job.values["runs"]) * CANDIDATES
+    return math.prod(
+        length
+        for axis, length in job.lengths.items()
+        if axis not in COMPILED_IN and not axis.endswith("update")
+    )
+
+
+def _capacities(job: Job, size: Size, seconds: float, decides: bool) -> list[int]:
+    """The most groups in each grouped tier."""
+    if job.tuned and not decides:
+        # A search compiles each tier twice, and those who all pool together make few groups.
+        few = (8,) if size.agents <= 100 else (16,) if size.agents <= 400 else (16, 64)
+        return list(few) if size.agents >= 24 and seconds >= 6 * WORTH_GROUPING else []
+    # With many hypotheses, agents seldom agree on the best one, and so make many groups.
+    varied = size.hypotheses > 30
+    ladder = FINE_CAPACITIES if varied or seconds >= 400 else CAPACITIES
+    return [rows for rows in ladder if rows <= (0.8 if varied else 0.55) * size.agents]
+
+
+def _tier(structure: Structure, size: Size, capacity: int | None, hearing: Hearing) -> Tier:
+    """A tier with blocks that suit a core's vectors, or that a card has room for."""
+    platform, rows = PLATFORMS[structure.platform], capacity or size.agents
+    listed = size.network == "sparse" and hearing != "none"
+    pairs = rows**2 if hearing == "near" or size.network == "dense" else rows
+    pairs = size.pairs * (2 * size.hypotheses + 3) // 3 if listed else pairs
+    at_once = max(platform.block_bytes // 4 // structure.dtype.itemsize, 2**18)
+    numbers = 3 * min(pairs, at_once) + 8 * rows * size.hypotheses * (1 + structure.pool.compounds)
+    numbers += 2 * _readings(structure, size) * (1 + structure.slots)
+    working = numbers * structure.dtype.itemsize + size.agents * (size.hypotheses + 32) // 4
+    if not platform.serial:
+        block = platform.block_bytes // working
+    elif rows <= 8 and not runtime.FUSES_LOOPS:
+        block = VECTORS * (2 if capacity else 4)  # Each step of a round is then a call.
+    else:
+        block = min(VECTORS, platform.batch_bytes // working) if rows <= 128 or listed else 1
+    return Tier(capacity, max(block, 1), hearing, at_once, working)
+
+
+def _blocks(structure: Structure) -> int:
+    """The blocks in a batch on a GPU. Each tier leaves its last one partly empty."""
+    return 3 * len(structure.tiers) - 2
+
+
+def _readings(structure: Structure, size: Size) -> int:
+    """The numbers that the measures give in one round."""
+    audiences = 1 + len(structure.updates)
+    return sum(size.agents * size.hypotheses if m.dims else audiences for m in structure.measures)

@@ -1,0 +1,171 @@
+"""All that differs between a CPU and a GPU: sizes, and the forms that XLA compiles well on each.
+
+Rules and models call the functions here and never ask where they run. `runtime.jit` says which
+platform a program is traced for. Anywhere else, each function does the plain thing.
+
+On a CPU, XLA recomputes a fused result for every element that reads it, and vectorises a reduction
+only while it can unroll the terms. So results are fenced off from their readers, and long
+reductions go in pieces. On a GPU each fence and piece would be a kernel launch, and each branch or
+loop of unknown length a wait for the host.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Platform:
+    """How to shape work for one kind of device."""
+
+    serial: bool
+    """Whether one thread runs the program, so that fences, branches and short loops pay."""
+    speed: int
+    """Roughly how many cores it is worth."""
+    batch_seconds: float
+    """The work in a good batch."""
+    batch_bytes: int
+    """The most memory that is worth giving to a batch."""
+    block_bytes: int
+    """The working memory of the runs that are computed together: a cache, or much of a card."""
+    stretch: tuple[int, int]
+    """The fewest and the most rounds between two looks at a simulation's progress."""
+    one_function: bool = False
+    """Whether XLA compiles this program's loops as single functions: see `runtime.jit`."""
+
+
+PLATFORMS = {
+    "cpu": Platform(True, 1, 1.2, 2**28, 2**20, (5, 25)),
+    "gpu": Platform(False, 100, 6.0, 2**34, 2**31, (20, 20)),
+}
+
+AT_ONCE = 16
+"""On a CPU: the longest reduction that is done in one piece."""
+
+UNROLLED = 32
+"""On a GPU: the longest loop of small steps that is written out."""
+
+tracing_for = jax.make_user_context(PLATFORMS["gpu"])
+
+
+def fence(values: T) -> T:
+    """Have `values` computed once and stored, where fusing them into readers would be slow."""
+    return lax.optimization_barrier(values) if tracing_for.value.serial else values
+
+
+def in_order(values: Array) -> Array:
+    """A `fence` that also lays out the axes in their order, which a gather's result is not."""
+    return fence(values.ravel()).reshape(values.shape)
+
+
+def fold(op: Any, term: Callable[..., Array], *arrays: Array, at_once: int = AT_ONCE) -> Array:
+    """Combine `term(*rows)` over the rows of `arrays` by a ufunc, without storing all the terms.
+
+    The longer a term's code, the fewer a CPU can unroll `at_once`.
+    """
+    length = len(arrays[0])
+    if length == 1:
+        return term(*(array[0] for array in arrays))
+
+    def combined(rows: Sequence[Array]) -> Array:
+        terms = jax.vmap(term)(*rows)
+        return op.reduce(terms, axis=0).astype(terms.dtype)
+
+    if length <= at_once or not tracing_for.value.serial:
+        return fence(combined(arrays))
+
+    def add_piece(piece: Array, so_far: Array) -> Array:
+        start = head + piece * size
+        rows = [
+            lax.dynamic_slice_in_dim(array, start, size, allow_negative_indices=False)
+            for array in arrays
+        ]
+        return op(so_far, combined(rows))
+
+    pieces = -(-length // at_once)
+    size = -(-length // pieces)
+    head = length - (pieces - 1) * size
+    first = fence(combined([array[:head] for array in arrays]))
+    return fence(lax.fori_loop(0, pieces - 1, add_piece, first))
+
+
+def total(values: Array) -> Array:
+    """The sum over the leading axis."""
+    return fold(jnp.add, lambda row: row, values)
+
+
+def largest(values: Array) -> Array:
+    """The maximum over the leading axis."""
+    return fold(jnp.maximum, lambda row: row, values)
+
+
+def shortcut(applies: Callable[[], Array], quick: Callable[[], T], usual: Callable[[], T]) -> T:
+    """`usual()`, or `quick()` if that `applies` and branching is cheap. Both must agree."""
+    return lax.cond(applies(), quick, usual) if tracing_for.value.serial else usual()
+
+
+def scan(step: Callable[[T], tuple[T, Array]], start: T, length: int) -> tuple[T, Array]:
+    """`lax.scan` of a small step. On a GPU, counting the steps costs as much as taking them."""
+    unroll = not tracing_for.value.serial and length <= UNROLLED
+    return lax.scan(lambda state, _: step(state), start, length=length, unroll=unroll)
+
+
+def pick(values: Array, index: Array) -> Array:
+    """From [..., row, lane], each lane's own choice of rows, which is by [choice, lane]."""
+    rows, index = values.shape[-2], jnp.expand_dims(index, range(values.ndim - 2))
+    if tracing_for.value.serial and rows <= 2 * AT_ONCE:
+        # Among few rows, vector selects beat a gather, which goes an element at a time.
+        def if_chosen(row: Array, name: Array) -> Array:
+            return jnp.where(index == name, row[..., None, :], 0)
+
+        names = jnp.arange(rows, dtype=index.dtype)
+        return fold(jnp.add, if_chosen, jnp.moveaxis(values, -2, 0), names)
+    return fence(jnp.take_along_axis(values, index, -2, mode="promise_in_bounds"))
+
+
+class Rows(NamedTuple):
+    """Values by [row, ..., lane], to be written into an array by [lane, row, ...]."""
+
+    lanes: Array
+    """All different."""
+    values: Array
+    start: Array | int = 0
+
+
+def put(arrays: T, rows: Any) -> T:
+    """A tree of arrays, after each has been given its `Rows` from a like tree. None gives none."""
+
+    def write_one(place: Array, old: Array, new: Rows | None) -> Array:
+        if new is None:
+            return old
+        values = lax.dynamic_index_in_dim(
+            new.values, place, -1, False, allow_negative_indices=False
+        )
+        lane = lax.dynamic_index_in_dim(new.lanes, place, 0, False, allow_negative_indices=False)
+        at = [lane, jnp.int32(new.start), *[jnp.int32(0)] * old.ndim][: old.ndim]
+        return lax.dynamic_update_slice(old, values[None], at, allow_negative_indices=False)
+
+    def write_all(old: Array, new: Rows | None) -> Array:
+        if new is None:
+            return old
+        at = jnp.stack(jnp.broadcast_arrays(new.lanes, jnp.int32(new.start))[: old.ndim], axis=1)
+        numbering = lax.ScatterDimensionNumbers(tuple(range(1, old.ndim)), (0,), (0, 1)[: old.ndim])
+        values = jnp.moveaxis(new.values, -1, 0)
+        return lax.scatter(
+            old, at, values, numbering, unique_indices=True, mode="promise_in_bounds"
+        )
+
+    def write_lane(place: Array, arrays: T) -> T:
+        return jax.tree.map(partial(write_one, place), arrays, rows)
+
+    if tracing_for.value.one_function:
+        # A scatter would keep the loop around it from being one function.
+        return lax.fori_loop(0, len(jax.tree.leaves(rows)[0]), write_lane, arrays)
+    return jax.tree.map(write_all, arrays, rows)
