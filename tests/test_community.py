@@ -182,7 +182,7 @@ def test_a_truth_drawn_from_the_prior_gives_the_expected_score():
 def test_the_self_check_catches_a_wrong_sum_in_one_tier(monkeypatch, grouping):
     """As jaxlib 0.10.2 once did: right in small batches, wrong in the tuned shapes."""
     pick = stretch.pick
-    monkeypatch.setattr(stretch, "pick", lambda opinion, camp: pick(opinion, camp // 2))
+    monkeypatch.setattr(stretch, "pick", lambda opinion, camp: 0.9 * pick(opinion, camp))
     with pytest.raises(geopool.GeopoolError, match="self-check failed"):
         geopool.sweep(agents=23, c=[0.2, 0.6], epsilon=[1, 1.5], runs=9)
 

@@ -12,7 +12,6 @@ from jobs import batch_of, job_of, kernel_of
 
 import geopool
 from geopool import InputError
-from geopool.models.community import search
 from geopool.models.community.model import MODEL
 
 FIXTURES = Path(__file__).parent / "fixtures" / "format1"
@@ -111,8 +110,7 @@ def test_a_search_draws_the_truth_from_the_prior(keys, expected):
         ({"agents": 4, "epsilon": 2, "pool": "multiplicative", "update": "bayes"}, "alpha", False),
     ],
 )
-def test_slopes_are_the_derivative_of_the_objective(keys, name, smooth, monkeypatch):
-    monkeypatch.setattr(search, "WORTH_GROUPING", 0)
+def test_slopes_are_the_derivative_of_the_objective(keys, name, smooth, grouping):
     keys = keys | {"rounds": 20, "measures": "gap", name: [0.2 - 1e-6, 0.2, 0.2 + 1e-6]}
     job = job_of(**keys, tuned=(name,), objective="gap", runs=3)
     kernel = MODEL.build(job)

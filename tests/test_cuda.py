@@ -8,8 +8,8 @@ import pytest
 import geopool
 from geopool import runtime
 from geopool.devices import running_on
+from geopool.models.community.engine.schedule import simulate
 from geopool.models.community.program import make_program
-from geopool.models.community.schedule import simulate
 from geopool.rules import rule
 from geopool.sweeps.config import resolve
 from geopool.sweeps.plan import Plan

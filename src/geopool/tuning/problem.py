@@ -11,10 +11,10 @@ from geopool.errors import InputError, unknown
 from geopool.keys import Key, label_of
 from geopool.models import Job
 from geopool.models.community import kinds
-from geopool.models.community.measures import MEASURES
-from geopool.models.community.program import Program, make_program
 from geopool.models.community.engine.structure import SHARED, Tier
 from geopool.models.community.engine.tiers import make_tier
+from geopool.models.community.measures import MEASURES
+from geopool.models.community.program import Program, make_program
 from geopool.rules.updates import AT_MOST_ONE
 from geopool.tuning.spans import Span
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import jax
 import numpy as np
@@ -74,11 +75,13 @@ def _recompute(
         max(min(len(world.present), AGENTS), world.present.sum()),
     )
     prior = histories.prior.take(history, axis=1, mode="clip")[:agents]
-    log_p = np.take_along_axis(histories.log_prior.take(history, 2, mode="clip"), prior[None], 1)
-    neighbours = np.ones_like(log_p[:1]) if structure.reads("neighbours") else None
-    opinion = Opinion(log_p, neighbours, np.zeros_like(log_p) if structure.pool.compounds else None)
-    audiences = 1 + len(structure.updates) * (len(structure.updates) > 1)
-    state = jax.device_put(State(opinion, None, {"brier": np.zeros((audiences, len(lanes)))}, {}))
+    log_p: Any = np.take_along_axis(
+        histories.log_prior.take(history, 2, mode="clip"), prior[None], 1
+    )
+    neighbours: Any = np.ones_like(log_p[:1]) if structure.reads("neighbours") else None
+    order: Any = np.zeros_like(log_p) if structure.pool.compounds else None
+    brier: Any = np.zeros((structure.audiences, len(lanes)))
+    state = jax.device_put(State(Opinion(log_p, neighbours, order), None, {"brier": brier}, {}))
 
     tier = Tier(None, len(lanes))
     plain = replace(structure, tiers=(tier,), measures=(BRIER,), dtype=np.dtype(np.float64))

@@ -1,6 +1,5 @@
 """The community of Pettigrew and Weisberg's section 6: flip, update, pool, score."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -11,11 +10,11 @@ from geopool.errors import InputError
 from geopool.keys import Named, label_of, list_of
 from geopool.models.community import kinds, networks, search
 from geopool.models.community.check import check
+from geopool.models.community.engine.tiers import batch_lanes, lane_bytes
 from geopool.models.community.histories import experiment, rules_out_truth
 from geopool.models.community.keys import BY_NAME, KEYS, OWN, numbers_read, prepare, upgrade
 from geopool.models.community.measures import FARTHEST, Measure
 from geopool.models.community.program import Program, make_program
-from geopool.models.community.engine.tiers import batch_lanes, lane_bytes
 from geopool.models.contract import Batch, Job, Kernel, Model, Output, Replay
 from geopool.rules import Rule
 from geopool.rules.custom import checked, lawful

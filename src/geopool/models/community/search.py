@@ -1,7 +1,6 @@
 """The community under `geopool tune`: defaults, usual ranges, and exact slopes."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import jax
@@ -12,12 +11,11 @@ from geopool import runtime
 from geopool.errors import InputError
 from geopool.keys import label_of, list_of, text
 from geopool.models.community import kinds
+from geopool.models.community.engine.schedule import simulate
+from geopool.models.community.engine.structure import Histories, Structure, World
 from geopool.models.community.keys import every, numbers_read, those_set
 from geopool.models.community.measures import MEASURES
 from geopool.models.community.program import Program
-from geopool.models.community.engine.schedule import simulate
-from geopool.models.community.engine.structure import Hearing, Histories, Structure, Tier, World
-from geopool.models.community.engine.tiers import make_tier
 from geopool.models.contract import Batch, Job, Range, Search
 
 YARDSTICKS = ("gap", "brier_scaled")
@@ -130,7 +128,13 @@ def slopes(job: Job, program: Program, batch: Batch, name: str) -> tuple[dict[st
         number: np.outer([source == name for source in sources], np.ones(len(batch.live)))
         for number, sources in program.sources.items()
     }
-    inputs = program.world, program.with_room(program.sampler.draw(batch)), numbers, tangents, batch.live
+    inputs = (
+        program.world,
+        program.with_room(program.sampler.draw(batch)),
+        numbers,
+        tangents,
+        batch.live,
+    )
     compiled = runtime.jit(_with_slope, job.platform, static=2)
     return jax.device_get(compiled(program.structure, job.objective, *inputs))
 

@@ -78,7 +78,7 @@ def merge(opinion: Any) -> Array:
 
 
 @merge.defjvp
-def _merge_with_slopes(opinions: tuple[Any], slopes: tuple[Any]) -> tuple[Array, np.ndarray]:
+def _merge_with_slopes(opinions: tuple[Any], slopes: tuple[Any]) -> tuple[Array, Any]:
     """Under differentiation, equal opinions are the same only if their derivatives are equal."""
     first = merge((opinions, slopes))
     return first, np.zeros(first.shape, jax.dtypes.float0)

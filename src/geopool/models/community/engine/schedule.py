@@ -76,7 +76,9 @@ def play(
 
     lanes = runtime.jit(_begin, structure.platform, static=1, terms=1)(structure, *given, live)
     levels = range(len(structure.tiers))
-    likely = [x for x in levels if structure.tiers[x].hearing != "none" or not numbers["epsilon"].all()]
+    likely = [
+        x for x in levels if structure.tiers[x].hearing != "none" or not numbers["epsilon"].all()
+    ]
     for stretch in stretches(structure, *given[:2]):
         for level in levels:
             queue, waiting = line_up(lanes.turn, np.int32(stretch.start * len(levels) + level))
@@ -177,7 +179,7 @@ def _begin(
 ) -> Lanes:
     """The lanes before the first round."""
     hypotheses, priors, _ = histories.log_prior.shape
-    agents, kinds = len(world.present), len(structure.updates)
+    agents = len(world.present)
     spare = max(tier.block for tier in structure.tiers)
     history, lanes = jnp.pad(histories.index.ravel(), (0, spare)), live.size + spare
 
@@ -209,7 +211,7 @@ def _begin(
 
     totals, traces = {}, {}
     for measure in structure.measures:
-        shape = (1, agents, hypotheses) if measure.dims else (1 + kinds * (kinds > 1),)
+        shape = (1, agents, hypotheses) if measure.dims else (structure.audiences,)
         adds = measure.over_rounds in ("sum", "first")
         totals[measure.name] = jnp.zeros((lanes, *shape), float if adds else structure.dtype)
         if structure.records:
@@ -292,16 +294,16 @@ def _load(structure: Structure, tier: Tier, stored: State, lane: Array) -> State
     return State(opinion, camps, totals, traces)
 
 
-def _saving(world: World, stretch: Stretch, state: State, lane: Array) -> State:
+def _saving(world: World, stretch: Stretch, state: State, lane: Array) -> Any:
     """What to write for a block's state to be that of these lanes."""
     camps = state.camps
     if camps is not None:
         spare_digits = (len(world.present) - 1).bit_length() - len(camps)
         camps = jnp.pad(camps, [(0, spare_digits), (0, 0), (0, 0)])
     opinion = jax.tree.map(lambda x: x.swapaxes(0, 1), state.opinion)
-    rows = jax.tree.map(partial(Rows, lane), (opinion, camps, state.totals))
+    rows = jax.tree.map(partial(Rows, lane), State(opinion, camps, state.totals, {}))
     period = stretch.start // world.record_every
-    return State(*rows, jax.tree.map(partial(Rows, lane, start=period), state.traces))
+    return rows._replace(traces=jax.tree.map(partial(Rows, lane, start=period), state.traces))
 
 
 def make_block(

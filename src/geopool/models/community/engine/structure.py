@@ -64,6 +64,11 @@ class Structure:
         """The fewest and the most rounds that a run spends in a tier before it may move."""
         return PLATFORMS[self.platform].stretch
 
+    @property
+    def audiences(self) -> int:
+        """Whom each measure is read of: the whole community, and then each kind if it has any."""
+        return 1 + len(self.updates) * (len(self.updates) > 1)
+
     def reads(self, name: str) -> bool:
         """Whether any update reads this input."""
         return any(name in update.arguments for update in self.updates)

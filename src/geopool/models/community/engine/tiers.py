@@ -197,5 +197,5 @@ def _blocks(structure: Structure) -> int:
 
 def _readings(structure: Structure, size: Size) -> int:
     """The numbers that the measures give in one round."""
-    audiences = 1 + len(structure.updates)
-    return sum(size.agents * size.hypotheses if m.dims else audiences for m in structure.measures)
+    credences = size.agents * size.hypotheses
+    return sum(credences if m.dims else structure.audiences for m in structure.measures)
