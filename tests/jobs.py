@@ -16,7 +16,7 @@ def job_of(model="community", runs=2, seed=0, tuned=(), objective="", **given):
         is_array = key.role == "number" and not isinstance(value, str | None)
         values[key.name] = np.atleast_1d(value) if is_array else value
         along |= {} if axis is None else {key.name: "point"}
-    lengths = {"point": len(values[name]) for name in along} | {"run": runs}
+    lengths = {axis: len(values[name]) for name, axis in along.items()} | {"run": runs}
     return Job(values, seed, np.dtype(float), "cpu", lengths, along, {}, tuned, objective)
 
 

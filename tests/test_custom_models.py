@@ -78,7 +78,7 @@ def test_an_edited_model_does_not_reuse_or_replace_the_old_result(tmp_path):
         (lambda x=1.0: x, "must return a dict"),
         (lambda x=1.0: {"y": 1 if x > 0 else 0}, "failed under JAX"),
         (lambda x=1.0: {"x": x}, "that name is taken"),
-        (lambda key: {"y": np.random.normal()}, "draws from np.random"),  # noqa: NPY002
+        (lambda key: {"y": np.random.normal()}, "draws from np.random"),
         (lambda key: {"y": np.random.default_rng(0).normal()}, "draws from np.random"),
         (lambda: {"y": random.random() < 1e-9}, "draws from np.random or random"),
         (lambda seed=1.0: {"y": seed}, "name is taken: seed"),

@@ -294,30 +294,32 @@ def _may_have_saturated(given: Mapping[str, Any]) -> bool:
     def most(name: str) -> float:
         return max(x or 0 for k in kinds.sources(given, name) for x in every(given, k))
 
-    agents, rounds = every(given, "agents"), most("rounds")
-    heard = most("degree") + 1 if words("network") == {"ring"} else max(agents)
-    growth = math.log10(heard * most("alpha"))
-    if "multiplicative" not in words("pool") or not most("epsilon") or growth <= 0:
+    if "multiplicative" not in words("pool") or not most("epsilon"):
         return False
-    # A round adds at most this much to a logarithm, and each pooling multiplies it.
-    step = (
-        1000
-        * most("flips_per_round")
-        * max(most("scale"), *agents)
-        * max(most("prior_a"), most("prior_b"))
-    )
-    floor = 19 if given.get("precision") == "float32" else 154
-    poolings = (floor - math.log10(step * rounds)) / growth
+    agents, rounds = every(given, "agents"), most("rounds")
+    growth = most("alpha") * (most("degree") + 1 if words("network") == {"ring"} else max(agents))
+    if growth <= 1:
+        return False
+    # A round adds at most `step` to a logarithm, and each pooling multiplies it by `growth`.
+    step = 1000 * most("flips_per_round") * max(most("scale"), *agents)
+    step *= max(most("prior_a"), most("prior_b"))
+    floor = 1e19 if given.get("precision") == "float32" else 1e154
+    poolings = math.log(floor / step / rounds, growth)
     if rounds // min(every(given, "pool_every")) < poolings:
         return False
-    # Agents who all hold one opinion are moved off it only by a flip that refutes it outright.
-    as_one = words("network") == {"complete"} and words("distance") <= set(rule.distance.rules)
-    as_one &= not given["kinds"] and all(x == 0 or x >= 2 for x in every(given, "epsilon"))
-    plain = words("update") <= {"bayes", "scaled"} and words("measures") <= set(MEASURES) - {
-        "log_score"
+
+    # Conditionalizers who hold one opinion leave it only when a flip refutes it outright.
+    # That is harmless if any such flip is all but sure to come before the floor does.
+    allowed = {
+        "network": {"complete"},
+        "distance": set(rule.distance.rules),
+        "update": {"bayes", "scaled"},
+        "measures": set(MEASURES) - {"log_score"},
+        "chances": {"coin", "die"},
+        "off_grid": {"False"},
+        "kinds": {"None"},
+        "flips": {"None"},
     }
-    fair = words("chances") <= {"coin", "die"} and not (
-        words("off_grid") & {"True"} or most("misread")
-    )
-    soon = poolings * min(agents) / most("hypotheses") > 30 and "flips" not in given
-    return not (as_one and plain and fair and soon)
+    plain = all(words(name) <= values for name, values in allowed.items()) and not most("misread")
+    as_one = all(epsilon == 0 or epsilon >= 2 for epsilon in every(given, "epsilon"))
+    return not (plain and as_one and poolings * min(agents) / most("hypotheses") > 30)
