@@ -11,10 +11,10 @@ from commands import assert_same_bits
 from sweep_models import CELLS, KEYS, NOISE, computed, noise
 
 import geopool
-from geopool.sweeps import records, resume
+from geopool.sweeps import checkpoint, destination
+from geopool.sweeps.assemble import write_sweep
 from geopool.sweeps.config import resolve
-from geopool.sweeps.merge import merge
-from geopool.sweeps.run import Sweep
+from geopool.sweeps.study import Sweep
 
 TOTAL = CELLS * 10
 
@@ -22,6 +22,10 @@ TOTAL = CELLS * 10
 @pytest.fixture
 def out(tmp_path):
     return tmp_path / "a.nc"
+
+
+def merge(out):
+    destination.merge(out, lambda _: write_sweep)
 
 
 def work_of(**keys):
@@ -42,12 +46,12 @@ def interrupt(out, after, **keys):
 
     with pytest.raises(InterruptedError) as stopped:
         sweep.run(progress)
-    assert not out.exists() or xr.load_dataset(out).attrs["runs"] < sweep.plan.runs
+    assert not out.exists() or xr.load_dataset(out).attrs["runs"] < sweep.manifest.runs
     return stopped.value.args[0]
 
 
 def logs(out):
-    return sorted(out.parent.glob("*.checkpoint/*.chunks"))
+    return sorted(out.parent.glob("*.checkpoint/*.log"))
 
 
 def flip(path, at):
@@ -59,7 +63,7 @@ def flip(path, at):
 @pytest.fixture(autouse=True)
 def _no_stragglers(monkeypatch):
     """Units that an interruption leaves under way must not be counted as the next sweep's."""
-    monkeypatch.setattr("geopool.sweeps.crew.execute", lambda tasks, _: (task() for task in tasks))
+    monkeypatch.setattr("geopool.sweeps.run.AHEAD", 0)
 
 
 @pytest.mark.parametrize("keep_runs", [True, False])
@@ -109,8 +113,8 @@ def test_fewer_runs_lose_none_of_a_checkpoint(out):
 def test_a_sweep_begun_for_a_gpu_ends_on_cores(out):
     keys = KEYS | {"size": 2**17, "x": [0, 1], "y": [1, 2, 3], "runs": 8, "lanes": 48}
     begun = Sweep(resolve(keys | {"keep_runs": False}), "gpu")
-    resume.begin(out, begun.aim(out).layout)
-    assert begun.plan.grid.units < Sweep(begun.config).plan.grid.units
+    begun.aim(out).begin(1)
+    assert begun.manifest.jobs[0].lanes > Sweep(begun.config).manifest.jobs[0].lanes
     ds = geopool.sweep(**keys, keep_runs=False, out=out)
     np.testing.assert_allclose(ds.value_mean[1, 2], noise(1, 3, 2**17, np.arange(8)).mean())
     assert ds.attrs["platform"] == "cpu"
@@ -182,11 +186,11 @@ def test_a_file_that_appears_meanwhile_is_not_replaced(out):
 
 
 def test_no_change_to_a_record_goes_unnoticed(tmp_path):
-    parts = [records.encode({"n": n}, np.arange(3.0) + n) for n in range(3)]
+    parts = [checkpoint.encode({"n": n}, np.arange(3.0) + n) for n in range(3)]
     path, whole = tmp_path / "log", b"".join(parts)
 
     def readable():
-        found = [(header["n"], place) for header, place in records.scan(path) if place.intact()]
+        found = [(header["n"], place) for header, place in checkpoint.scan(path) if place.intact()]
         assert all(place.arrays()[0].tolist() == [n, n + 1, n + 2] for n, place in found)
         return [n for n, _ in found]
 
@@ -198,7 +202,7 @@ def test_no_change_to_a_record_goes_unnoticed(tmp_path):
         assert readable() == [0, 2]
 
 
-@pytest.mark.parametrize("damage", ["truncate", "flip", "layout", "no layout"])
+@pytest.mark.parametrize("damage", ["truncate", "flip", "manifest", "no manifest"])
 def test_a_damaged_chunk_is_computed_again(out, damage):
     geopool.sweep(**KEYS, out=out, shard="1/1")
     (log,) = logs(out)
@@ -206,13 +210,13 @@ def test_a_damaged_chunk_is_computed_again(out, damage):
         log.write_bytes(log.read_bytes()[:-9])
     elif damage == "flip":
         flip(log, log.stat().st_size // 2)
-    elif damage == "layout":
-        flip(log.with_name("layout"), -3)
+    elif damage == "manifest":
+        flip(log.with_name("manifest"), -3)
     else:
-        log.with_name("layout").unlink()
+        log.with_name("manifest").unlink()
     with pytest.raises(geopool.GeopoolError, match=r"unfinished|damaged"):
         merge(out)
-    assert work_of(out=out) == (0 if "layout" in damage else 15)
+    assert work_of(out=out) == (0 if "manifest" in damage else 15)
     assert_same_bits(out, geopool.sweep(**KEYS))
 
 

@@ -6,17 +6,13 @@ import shlex
 from pathlib import Path
 
 import pytest
-import xarray as xr
 from sweep_models import WORDS
 
 from geopool.cache import use_compilation_cache
 from geopool.cli.main import main
-from geopool.cluster.resources import split_resources
-from geopool.cluster.searches import search_work
-from geopool.cluster.slurm import Jobs
 from geopool.config import from_words
-from geopool.sweeps.grid import Shard
-from geopool.tuning.run import resolve_search, tune
+from geopool.slurm.jobs import Jobs
+from geopool.slurm.resources import split_resources
 
 STUBS = {
     "sbatch": 'env > env; cat "$1" >> scripts; echo "Submitted batch job $(grep -c ^srun scripts)"',
@@ -220,14 +216,3 @@ def test_status_gives_the_cause_and_the_log(geopool, state, log, cause):
     said = geopool("status", "a.nc")[1]
     assert f"failed       shard 2 of 2: {cause}" in said
     assert f"log: {Path('a.nc.jobs/1_1_0_log.out').resolve()}" in said
-
-
-def test_a_searchs_parts_can_be_merged_by_hand(tmp_path):
-    keys = {"agents": 3, "rounds": 10, "runs": 11, "gradient": "differences"}
-    out = tmp_path / "search.nc"
-    work = search_work(resolve_search(keys), out, "cpu")
-    work.begin(1)
-    assert main(["merge", str(out)]) == 1
-    work.shard(Shard(1, 1))()
-    assert main(["merge", str(out)]) == 0
-    xr.testing.assert_equal(xr.load_dataset(out), tune(**keys))

@@ -16,7 +16,9 @@ def test_each_is_a_sweep_that_its_view_suits(name):
     plan = Plan(resolve({"experiment": name}), "cpu")
     coords = {dim: coordinate(axis) for dim, axis in plan.config.axes.items()}
     scores = np.random.default_rng(0).uniform(1, 2, (*map(len, coords.values()), 3))
-    ds = result(coords, **dict.fromkeys(plan.outputs, scores)).assign_attrs(experiment=name)
+    ds = result(coords, **dict.fromkeys(plan.manifest().outputs, scores)).assign_attrs(
+        experiment=name
+    )
     figure, view = geopool.plot(ds), VIEWS[name]
     assert figure.axes[0].get_xlabel() == view.get("x", "speed")
     if "hue" in view:

@@ -11,10 +11,10 @@ import pytest
 import xarray as xr
 
 import geopool
+from geopool.cli.main import main
 from geopool.keys import Key, Number
 from geopool.models import Kernel, Model, Output
 from geopool.results import FORMAT_VERSION, check_destination, open_result, replacing
-from geopool.sweeps.merge import merge
 
 STORED = Path(__file__).parent / "fixtures" / "format1"
 """Written by version 0.1.0, and never to be written again: `product.nc` is `sweep(**KEYS)`, and
@@ -56,11 +56,13 @@ def test_the_stored_result_opens_and_takes_more_runs(stored):
     assert sorted(runs) == [4, 4, 5, 5]
 
 
-def test_the_stored_checkpoint_resumes(stored):
-    with pytest.raises(geopool.GeopoolError, match="shard 2/2 is missing"):
-        merge(stored / "half.nc")
+def test_the_stored_checkpoint_resumes(stored, capsys):
+    assert main(["merge", str(stored / "half.nc")]) == 1
+    assert "shard 2/2 is missing" in capsys.readouterr().err
+    assert geopool.best_cells(stored / "half.nc", better="low").attrs["runs"] == 2
     assert_products(geopool.sweep(**KEYS, out=stored / "half.nc"))
     assert sorted(runs) == [2, 2, 3, 3]
+    assert not (stored / "half.nc.checkpoint").exists()
 
 
 def test_a_result_tells_how_it_was_made_with_no_geopool(tmp_path):

@@ -15,10 +15,9 @@ from sweep_models import KEYS, WORDS
 
 import geopool
 from geopool.cli.main import main
-from geopool.cluster.slurm import Jobs
-from geopool.cluster.status import status
-from geopool.sweeps.checkpoint import Checkpoint
-from geopool.sweeps.ledger import Ledger
+from geopool.slurm.jobs import Jobs
+from geopool.slurm.status import status
+from geopool.sweeps.destination import Destination, stored_manifest
 
 # These tests fill a node and kill jobs, so they keep off any Slurm but the script's own.
 pytestmark = pytest.mark.skipif(
@@ -67,7 +66,7 @@ def expected():
 
 def processes(out, shard):
     """What each process of a shard has said of itself, if it has saved any runs."""
-    notes = Ledger(out, Checkpoint(out).layout()).notes.values()
+    notes = Destination(out, stored_manifest(out)).notes.values()
     return [note for note in notes if note.get("shard") == shard and note.get("runs")]
 
 

@@ -11,7 +11,7 @@ from commands import assert_same_bits, finish, start, wait_for
 from sweep_models import CELLS, KEYS, REFERENCE, WORDS
 
 import geopool
-from geopool.cluster.status import status
+from geopool.slurm.status import status
 
 RUNS = 200
 
@@ -36,7 +36,7 @@ def resumed(out, **keys):
 
 
 def saved(out):
-    return sum(path.stat().st_size for path in out.parent.glob("*.checkpoint/*.chunks"))
+    return sum(path.stat().st_size for path in out.parent.glob("*.checkpoint/*.log"))
 
 
 def held_at(run, out):
@@ -64,7 +64,7 @@ def test_sigkill_at_random_moments(out, expected):
 def test_sigkill_halfway_through_a_chunk(out, expected):
     code = """
 import itertools, os
-from geopool.sweeps import checkpoint, records
+from geopool.sweeps import checkpoint, destination
 add, count = checkpoint.Log.add, itertools.count()
 def dying(log, piece):
     add(log, piece)
@@ -81,20 +81,20 @@ checkpoint.Log.add = dying
 
 @pytest.mark.parametrize(
     "moment",
-    ["records.Place.arrays, 150", "results.os.fsync, 0", "checkpoint.Checkpoint.remove, 0"],
+    ["checkpoint.Place.arrays, 150", "results.os.fsync, 0", "destination.Destination.clear, 0"],
 )
 def test_sigkill_during_the_merge(out, expected, moment):
     name, calls = moment.split(", ")
     code = f"""
 import itertools, os
 from geopool import results
-from geopool.sweeps import checkpoint, records
+from geopool.sweeps import checkpoint, destination
 plain, count = {name}, itertools.count()
 {name} = lambda *x: os.kill(os.getpid(), 9) if next(count) == {calls} else plain(*x)
 """
     resumed(out, shard="1/1")
     assert finish(start("merge", out, code=code))[0] == -signal.SIGKILL
-    assert out.exists() == ("remove" in name)
+    assert out.exists() == ("clear" in name)
     assert_same_bits(resumed(out), expected)
     assert list(out.parent.iterdir()) == [out]
 
@@ -104,9 +104,9 @@ plain, count = {name}, itertools.count()
 )
 def test_a_signal_does_not_wait_for_the_workers(out, expected, number, word):
     code = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
-    process = sweep(out, code=code, **held_at(20, out))
+    process = sweep(out, code=code, **held_at(21, out))
     try:
-        wait_for(lambda: saved(out) and status(out).done == 20 * 15, pause=0.05)
+        wait_for(lambda: saved(out) and status(out).done == 21 * CELLS, pause=0.05)
         assert status(out).shards[1].state == "running"
         assert status(out).seconds_left > 0
     finally:
@@ -114,7 +114,7 @@ def test_a_signal_does_not_wait_for_the_workers(out, expected, number, word):
     code, errors = finish(process)
     assert code == 128 + number
     assert errors.endswith(f"geopool: {word}. Give the same command again to resume.\n")
-    assert status(out).done == 20 * 15
+    assert status(out).done == 21 * CELLS
     assert_same_bits(resumed(out), expected)
 
 
@@ -157,7 +157,7 @@ def test_two_processes_on_one_sweep(out, expected, tmp_path_factory):
     gate = tmp_path_factory.mktemp("gate") / "open"
     both = [sweep(out, NOISE_GATED=100, NOISE_GATE=gate) for _ in range(2)]
     try:
-        wait_for(lambda: len(list(out.parent.glob("*.checkpoint/*.chunks"))) == 2)
+        wait_for(lambda: len(list(out.parent.glob("*.checkpoint/*.log"))) == 2)
     finally:
         gate.touch()
     assert [finish(process)[0] for process in both] == [0, 0]

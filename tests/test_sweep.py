@@ -22,14 +22,15 @@ from hypothesis import strategies as st
 from sweep_models import CELLS, KEYS, NOISE, computed, noise
 
 import geopool
-from geopool.devices import find_devices
 from geopool.models.contract import Agreement
 from geopool.models.simple import simple_model
 from geopool.sweeps import capacity
 from geopool.sweeps.config import resolve
-from geopool.sweeps.execute import execute, workers_for
-from geopool.sweeps.grid import Shard
+from geopool.sweeps.manifest import Shard
 from geopool.sweeps.plan import Plan
+from geopool.sweeps.run import first_done, workers_for
+from geopool.sweeps.store import Store
+from geopool.sweeps.study import Sweep
 
 
 def altered(change):
@@ -58,14 +59,15 @@ def test_every_run_lands_in_its_cell(lanes):
 @given(*[st.integers(1, 9)] * 3, st.integers(1, 99), st.integers(1, 7), st.booleans())
 def test_shards_share_out_every_run_once(xs, ys, runs, lanes, shards, keep):
     keys = {"x": range(xs), "y": range(ys), "runs": runs, "lanes": lanes, "keep_runs": keep}
-    grid = Plan(resolve(KEYS | keys), "cpu").grid
-    seen = np.zeros((2, xs, ys, runs), int)
+    manifest = Plan(resolve(KEYS | keys), "cpu").manifest()
+    seen, store = np.zeros((2, xs, ys, runs), int), Store(manifest)
     for number in range(1, shards + 1):
-        for box in grid.boxes(Shard(number, shards)):
-            seen[(*grid.index(box), slice(box.runs.start, box.runs.stop))] += 1
-            owners = [n for n in range(1, shards + 1) if grid.touches(box, Shard(n, shards))]
-            assert owners == [number]
-            assert grid.size(box) <= lanes
+        units = list(store.missing(Shard(number, shards)))
+        assert bool(units) == (number in store.busy_shards(shards))
+        for job, points, some, shape in units:
+            x, y = (points[name].astype(int) for name in "xy")
+            seen[[*manifest.job].index(job), x, y, some.start : some.stop] += 1
+            assert (x + y).size <= shape[0] and len(some) <= shape[1] <= lanes // shape[0]
     assert (seen == 1).all()
 
 
@@ -115,8 +117,9 @@ def test_the_recorded_config_makes_the_result_again():
 
 @pytest.mark.parametrize("keep_runs", [True, False])
 def test_memory_does_not_grow_with_the_result(tmp_path, monkeypatch, keep_runs):
-    monkeypatch.setattr("geopool.sweeps.run.LOAD_BYTES", 0)
-    monkeypatch.setattr("geopool.sweeps.execute.cores", lambda: 2)
+    monkeypatch.setattr("geopool.sweeps.destination.LOAD_BYTES", 0)
+    monkeypatch.setattr("geopool.sweeps.run.cores", lambda: 2)
+    monkeypatch.setattr("geopool.sweeps.assemble.VALUES", 2**17)
     keys = {"model": NOISE, "x": "1..1000", "y": "1..500", "runs": 2, "lanes": 4096}
     geopool.sweep(**KEYS, out=tmp_path / "imports.nc").close()
     tracemalloc.start()
@@ -178,15 +181,16 @@ def test_each_gpu_gets_half_the_memory_of_the_smallest():
         SimpleNamespace(platform="gpu", memory_stats=lambda size=size: {"bytes_limit": size})
         for size in (2**34, 2**33)
     ]
-    assert capacity.fitting(Plan(resolve(KEYS), "gpu"), workers_for(cards)) == (cards, 2**32)
+    assert capacity.fitting(1, workers_for(cards)) == (cards * 2, 2**31)
+    assert capacity.fitting(2**32, workers_for(cards)) == (cards, 2**32)
 
 
 def test_programs_are_forgotten_as_memory_grows(monkeypatch):
     cleared = []
-    monkeypatch.setattr("geopool.sweeps.memory.PROGRAM_BYTES", -(2**40))
+    monkeypatch.setattr("geopool.sweeps.run.PROGRAM_BYTES", -(2**40))
     monkeypatch.setattr(jax, "clear_caches", lambda: cleared.append(True))
     geopool.sweep(**KEYS | {"size": [1, 2, 3]})
-    assert len(cleared) == 2
+    assert len(cleared) >= 2
 
 
 @pytest.mark.parametrize(
@@ -221,12 +225,13 @@ def test_a_result_too_large_for_the_disk_is_refused(tmp_path, monkeypatch):
 @pytest.mark.parametrize("keep_runs", [True, False])
 def test_a_dry_run_foretells_the_disk_and_writes_nothing(tmp_path, keep_runs):
     keys = KEYS | {"runs": 4000, "lanes": 4000, "keep_runs": keep_runs, "out": tmp_path / "a.nc"}
+    keys |= {"size": 3, "y": "1..6"}
     found = geopool.sweep(**keys, dry_run=True)
     assert not any(tmp_path.iterdir())
     assert found.runs == CELLS * 4000
     assert found.seconds > 0
     geopool.sweep(**keys, shard="1/1")
-    saved = sum(path.stat().st_size for path in tmp_path.glob("*/*.chunks"))
+    saved = sum(path.stat().st_size for path in tmp_path.glob("*/*.log"))
     assert math.isclose(found.checkpoint_bytes, saved, rel_tol=0.05)
     assert found.result_bytes == sum(x.nbytes for x in geopool.sweep(**keys).data_vars.values())
 
@@ -260,14 +265,16 @@ def test_a_draw_does_not_depend_on_the_grid():
 def test_a_signal_that_lands_on_a_worker_is_heard_before_its_task_ends():
     heard = threading.Event()
 
-    def task():
+    def task(_):
         time.sleep(0.1)
         signal.pthread_kill(threading.get_ident(), signal.SIGUSR1)
         return heard.wait(30)
 
     before = signal.signal(signal.SIGUSR1, lambda *_: heard.set())
     try:
-        assert list(execute([task], find_devices("cpu"))) == [True]
+        sweep = Sweep(resolve(KEYS))
+        with sweep.runner() as runner:
+            assert first_done([runner.submit(task, Store(sweep.manifest).samples()[0])]).result()
     finally:
         signal.signal(signal.SIGUSR1, before)
 

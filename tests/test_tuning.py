@@ -2,20 +2,25 @@
 
 import json
 import re
+from pathlib import Path
 
-import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import xarray as xr
+from sweep_models import NOISE, computed
 
 import geopool
 from geopool.cli.main import main
-from geopool.devices import running_on
 from geopool.figures.tuning import draw
-from geopool.tuning import problem, run
-from geopool.tuning.config import problem_of
-from geopool.tuning.landscape import Landscape
+from geopool.models import Output
+from geopool.models.simple import simple_model
+from geopool.slurm.status import status
+from geopool.tuning.problem import resolve_search
+from geopool.tuning.result import search_listing
+from geopool.tuning.search import Search
 
+EXAMPLES = Path(__file__).parent.parent / "examples"
 SWEEP = {"bias": "even", "epsilon": 2, "measures": "gap"}
 SMALL = {"agents": 15, "rounds": 50, "runs": 44}
 JUMPY = SMALL | {"epsilon": 1.5}
@@ -33,11 +38,8 @@ def curve():
     return geopool.tune(agents=[5, 10, 50], runs=220)
 
 
-@pytest.fixture
-def landscape():
-    device = jax.devices("cpu")[0]
-    with running_on(device):
-        yield lambda **keys: Landscape(problem_of(run.resolve_search(keys), 0, "cpu"), [device])
+def problems(**keys):
+    return [*Search(resolve_search(keys)).problems.values()]
 
 
 def test_the_best_c_lies_in_the_right_basin(curve):
@@ -77,27 +79,6 @@ def test_brier_is_that_of_scaled_plus_the_gap():
     np.testing.assert_allclose(expl.brier_scaled, scaled.brier, rtol=1e-3, atol=1e-3)
     residual = expl.brier - scaled.brier - expl.gap
     assert abs(residual.mean()) < 3 * residual.std() / 4000**0.5 < 0.05 * expl.gap_mean
-
-
-@pytest.mark.parametrize(
-    "keys",
-    [
-        {"agents": 24},
-        # At a_c = 1 the kinds hold equal credences, whose derivatives differ.
-        {"agents": 24, "parameter": "a_c", "kinds": ["a", "b"], "c": 1, "epsilon": 0},
-    ],
-    ids=["grouped", "equal kinds"],
-)
-def test_gradients_match_finite_differences(keys, landscape, grouping, monkeypatch):
-    monkeypatch.setattr(problem, "WORTH_GROUPING", 0)
-    # The runs cover every bias, so hypotheses are refuted and revived.
-    found = landscape(**keys, rounds=75, runs=22, precision="float64")
-    assert found.problem.program.structure.grouped == ("kinds" not in keys)
-    at, step = np.array([[0.5], [6.0], [10.0], [15.0]]), 1e-5
-    _, slopes = found.slopes(at)
-    expected = (found.slopes(at + step)[0] - found.slopes(at - step)[0]) / (2 * step)
-    np.testing.assert_allclose(slopes[:, 0], expected, rtol=1e-5, atol=1e-8)
-    assert abs(expected).min() > 1e-6
 
 
 def test_the_closest_scale_to_bayes_is_1_and_expl_is_far_from_the_group_size():
@@ -149,16 +130,74 @@ def test_a_users_parameter_is_tuned_in_a_mixed_community(tmp_path):
         geopool.tune(**keys, bounds=[1, 100], out=tmp_path / "heat.nc")
 
 
-def test_stored_parts_join_into_the_same_result(tmp_path):
-    keys = JUMPY | {"epsilon": [0.5, 1.5], "bias": ["even", 0.3]}
+def test_shards_join_into_the_same_result(tmp_path):
+    keys, out = JUMPY | {"epsilon": [0.5, 1.5], "bias": ["even", 0.3]}, tmp_path / "a.nc"
     whole = geopool.tune(**keys)
-    config = run.resolve_search(json.loads(whole.config))
-    for part in range(run.count_parts(config)):
-        run.run_part(config, part).to_netcdf(tmp_path / f"{part}.nc")
-    parts = [xr.load_dataset(tmp_path / f"{part}.nc") for part in range(4)]
-    xr.testing.assert_identical(run.join_parts(config, parts), whole)
+    geopool.tune(**json.loads(whole.config), out=out, shard="1/2")
+    assert (status(out).done, status(out).unit) == (2, "searches")
+    assert main(["merge", str(out)]) == 1
+    geopool.tune(**keys, out=out, shard="2/2")
+    assert main(["merge", str(out)]) == 0
+    xr.testing.assert_equal(xr.load_dataset(out), whole)
+    assert list(tmp_path.iterdir()) == [out]
     alone = geopool.tune(**JUMPY, bias=0.3)
     assert whole.c_opt.sel(bias="0.3", epsilon=1.5) == alone.c_opt
+
+
+def test_an_interrupted_search_keeps_its_finished_work(tmp_path, monkeypatch):
+    monkeypatch.setattr("geopool.sweeps.run.AHEAD", 0)
+    keys = {"model": NOISE, "parameter": "x", "bounds": [0, 1], "runs": 12}
+    out = tmp_path / "a.nc"
+    computed.clear()
+    expected, work = geopool.tune(**keys), sum(computed)
+
+    def progress(done, _total):
+        if done > work / 2:
+            raise InterruptedError
+
+    computed.clear()
+    search = Search(resolve_search(keys))
+    search.aim(out)
+    with pytest.raises(InterruptedError):
+        search.run(progress)
+    assert 0 < sum(computed) < work and not out.exists()
+    xr.testing.assert_equal(geopool.tune(**keys, out=out), expected)
+    assert sum(computed) == work
+
+
+def test_a_users_model_is_tuned_by_its_gradient():
+    keys = {"parameter": "strength", "bounds": [0.1, 50], "objective": "squared_error"}
+    keys |= {"model": f"{EXAMPLES}/own_model.py:learner", "bias": [0.6, 0.7], "runs": 20_000}
+    ds = geopool.tune(**keys)
+    # The expected error (nb(1 - b) + s²(1 - 2b)²) / (2s + n)² is least at 2b(1 - b) / (1 - 2b)².
+    best = 2 * ds.bias * (1 - ds.bias) / (1 - 2 * ds.bias) ** 2
+    np.testing.assert_allclose(ds.strength_opt, best, rtol=0.06)
+    assert ((ds.strength_low < best) & (best < ds.strength_high)).all()
+    assert (ds.gradient == "exact").all() and ds.estimate_opt.sizes == {"bias": 2, "estimate_0": 20}
+
+
+def test_a_model_with_no_chance_whose_best_is_its_highest():
+    def likelihood(bias=0.5):
+        return {"chance": bias**3 * (1 - bias)}
+
+    model = simple_model(likelihood, outputs={"chance": Output("", better="high")})
+    ds = geopool.tune(model=model, parameter="bias", bounds=[0, 1])
+    assert ds.bias_opt == pytest.approx(0.75, abs=0.005) and ds.chance_opt_sem == 0
+    assert ds.search_loss == pytest.approx(27 / 256, rel=1e-3) == ds.chance_opt
+
+
+def test_the_printed_value_gives_the_printed_loss():
+    def cliff(x=0.0):
+        return {"height": jnp.where(x < 0.2996, 1 - x, 5)}
+
+    ds = geopool.tune(model=cliff, parameter="x", bounds=[0, 1], tolerance=1e-4)
+    printed = float(search_listing(ds).rows[0][0])
+    assert ds.gradient == "differences" and 0.2994 < printed < 0.2996
+    assert geopool.sweep(model=cliff, x=printed).height == ds.height_opt
+
+
+def test_cells_that_ignore_a_list_are_searched_once():
+    assert len(problems(network=["complete", "ring"], degree=[2, 4], agents=6)) == 3
 
 
 def test_the_command_writes_prints_draws_and_replaces_nothing(tmp_path, monkeypatch, capsys):
@@ -166,7 +205,7 @@ def test_the_command_writes_prints_draws_and_replaces_nothing(tmp_path, monkeypa
     words = ["tune", "agents=15", "rounds=50", "runs=44", "epsilon=[0.5,1]", "out=best.nc"]
     assert main(words) == 0
     with geopool.open_result("best.nc") as ds:
-        assert f"{float(ds.c_opt[1]):.3g}" in capsys.readouterr().out
+        assert f"{float(ds.c_opt[1]):.15g}" in capsys.readouterr().out
         assert ds.path_c.dims == ("epsilon", "descent", "step")
     assert main(["plot", "best.nc"]) == 0 and (tmp_path / "best.png").exists()
 
@@ -202,7 +241,7 @@ def test_the_figure_shows_each_profile_and_the_curve(curve):
         ({"objective": "camps"}, "unknown objective 'camps'"),
         ({"optimizer": "newton"}, "Choose from: lbfgs"),
         ({"alpha": [1, 2]}, "alpha cannot be an axis"),
-        ({"model": "bus"}, "only model=community can be tuned"),
+        ({"model": "bus"}, "say which key to tune with parameter=, from: wait"),
         ({"flips": [[0, 1]]}, "tune cannot use flips"),
         ({"measures": "credences"}, "tune cannot record credences"),
         ({"agents": "1..2000"}, "makes 2,000 searches"),
@@ -215,15 +254,13 @@ def test_bad_keys_are_refused_before_any_work(keys, message, compilations):
 
 
 def test_the_least_start_is_a_bound_only_if_zero_is_ruled_out():
-    configs = [run.resolve_search({"bounds": [low, 1]}) for low in (0, 1e-5)]
-    assert [problem_of(x, 0, "cpu").spans[0].on_bound(0) for x in configs] == [False, True]
+    assert [problems(bounds=[x, 1])[0].spans[0].on_bound(0) for x in (0, 1e-5)] == [False, True]
 
 
 def test_unset_runs_follow_the_size_and_stay_unset_in_the_recipe():
-    config = run.resolve_search(run.resolve_search({"agents": [2, 50, 300]}).recipe())
-    assert [problem_of(config, cell, "cpu").runs for cell in range(3)] == [1100, 550, 154]
+    recipe = resolve_search({"agents": [2, 50, 300]}).recipe()
+    assert [problem.runs for problem in problems(**recipe)] == [1100, 550, 154]
 
 
 def test_a_rule_whose_c_is_capped_gets_capped_bounds():
-    config = run.resolve_search({"update": ["expl", "popper"]})
-    assert [problem_of(config, cell, "cpu").spans[0].high for cell in (0, 1)] == [1000, 1]
+    assert [x.spans[0].high for x in problems(update=["expl", "popper"])] == [1000, 1]

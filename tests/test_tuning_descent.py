@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from geopool.devices import running_on
-from geopool.tuning import cell
-from geopool.tuning.config import problem_of, resolve_search
+from geopool.tuning import findings
 from geopool.tuning.descent import basins, descend
-from geopool.tuning.keys import OPTIMIZERS
+from geopool.tuning.problem import OPTIMIZERS, resolve_search
 from geopool.tuning.profile import spread_of_best, trace_profile
+from geopool.tuning.search import Search
 from geopool.tuning.spans import all_starts
 
 
@@ -30,12 +30,13 @@ class Formula:
         rises = [self.losses(positions + x) - self.losses(positions - x) for x in steps]
         return self.losses(positions), np.stack(rises, axis=1) / 2e-7
 
-    def measure(self, positions, fresh):
-        return {"gap": self.loss(positions)[:, None]}
+    def fresh_losses(self, positions):
+        return self.loss(positions)
 
 
 def formula(loss, **keys):
-    return Formula(problem_of(resolve_search(keys), 0, "cpu"), loss)
+    (problem,) = Search(resolve_search(keys)).problems.values()
+    return Formula(problem, loss)
 
 
 def search(landscape, exact):
@@ -82,7 +83,7 @@ def test_a_derivative_that_is_not_finite_gives_way_to_differences():
     landscape = formula(two_basins)
     landscape.slopes = lambda x: (landscape.losses(x), np.full_like(x, np.nan))
     with running_on(jax.devices("cpu")[0]):
-        (path,), exact = cell._descend(landscape, np.array([[11.0]]))
+        (path,), exact = findings._descend(landscape, np.array([[11.0]]))
     assert not exact and path.positions[-1] == pytest.approx(11.4, abs=0.01)
 
 

@@ -1,14 +1,19 @@
 """Batched sweeps of opinion-pooling models, on CPUs and GPUs."""
 
+import os
 from importlib import import_module
 from typing import Any
+
+# HDF5's locks fail on NFS and Lustre, and no result is ever written in place.
+os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
 
 _HOMES = {
     "GeopoolError": "errors",
     "InputError": "errors",
     "open_result": "results",
-    "sweep": "sweeps.run",
-    "tune": "tuning.run",
+    "sweep": "sweeps.study",
+    "combine": "sweeps.combine",
+    "tune": "tuning.search",
     "best_cells": "analysis.best",
     "pareto_front": "analysis.best",
     "compare": "analysis.compare",

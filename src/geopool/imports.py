@@ -11,6 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from geopool.errors import InputError
+from geopool.keys import Key, flag
+
+RUN_CODE = Key("run_code", False, flag, "run any own rule or model that it names", "setting")
 
 _trusted = ContextVar("trusted", default=True)
 

@@ -3,6 +3,7 @@
 A value may be text, as from a shell or a YAML file, or a Python object. Both mean the same.
 """
 
+import json
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -56,7 +57,7 @@ class Key:
 
     def read(self, given: Any) -> Any:
         """One value, or an error that names the key."""
-        if given is None or (isinstance(given, str) and given == "null"):
+        if is_unset(given):
             return None if self.default is None else self.read(self.default)
         try:
             return self.parse(given)
@@ -77,10 +78,12 @@ class Key:
             raise InputError(f"{self.name} is an empty list: give it at least one value")
         if self.role == "number" and isinstance(self.parse, Number):
             words = () if isinstance(items, np.ndarray) and items.dtype.kind in "fi" else items
-            if not any(str(word) in self.parse.words for word in words):
+            if not any(is_unset(x) or str(x) in self.parse.words for x in words):
                 return self._numbers(items, self.parse)
         values = [self.read(item) for item in items]
-        self._refuse_repeats(np.array([str(label_of(value)) for value in values]))
+        if self.role == "number" and all(isinstance(value, int | float) for value in values):
+            return self._distinct(np.array(values))
+        self._distinct(np.array([str(label_of(value)) for value in values]))
         return values
 
     def _refuse_several(self, given: Any) -> None:
@@ -110,13 +113,13 @@ class Key:
             values = np.array(
                 [self.read(str(item)) for item in items], int if parse.whole else float
             )
-        self._refuse_repeats(values)
-        return values
+        return self._distinct(values)
 
-    def _refuse_repeats(self, values: np.ndarray) -> None:
+    def _distinct(self, values: np.ndarray) -> np.ndarray:
         distinct, counts = np.unique(values, return_counts=True)
         if counts.max() > 1:
             raise InputError(f"{self.name} lists {distinct[counts.argmax()]} more than once")
+        return values
 
 
 @dataclass(frozen=True)
@@ -186,6 +189,11 @@ def text(given: Any) -> str:
     return str(given)
 
 
+def is_unset(given: Any) -> bool:
+    """Whether `given` asks for the default."""
+    return given is None or (isinstance(given, str) and given == "null")
+
+
 def is_axis(given: Any) -> bool:
     """Whether `given` is a list, a range or an array."""
     is_array = getattr(given, "ndim", 0) > 0
@@ -220,9 +228,10 @@ def coordinate(values: Iterable[Any]) -> np.ndarray:
     if isinstance(values, np.ndarray):
         return values
     labels = [label_of(value) for value in values]
-    if all(isinstance(label, int | float) and not isinstance(label, bool) for label in labels):
-        return np.array(labels)
-    return np.array([str(x).lower() if isinstance(x, bool) else str(x) for x in labels], object)
+    if all(isinstance(x, int | float | None) and not isinstance(x, bool) for x in labels):
+        return np.array([math.nan if x is None else x for x in labels])
+    words = (json.dumps(x) if isinstance(x, bool | None) else str(x) for x in labels)
+    return np.array([*words], object)
 
 
 def tidy(values: Any) -> Any:
@@ -246,6 +255,8 @@ def _range(name: str, given: str) -> np.ndarray:
         count = 0
     if count < 1:
         raise InputError(f"{name}={given} is an empty range: write it like 0..1:0.1 or 1..1e3:x10")
+    if not by and steps % 1:
+        raise InputError(f"{name}={given} needs a step, as in {given}:{(stop - start) / 4:g}")
     _refuse_long(name, count)
     if times:
         return tidy(float(start) * float(step) ** np.arange(count))

@@ -19,7 +19,7 @@ from geopool.errors import GeopoolError, InputError
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 MAX_NAME = 240
 """The most bytes in a file's name, which leaves room to name its checkpoint after it."""
@@ -36,7 +36,7 @@ class OccupiedError(InputError):
     """The file to be written holds something that may not be replaced unasked."""
 
 
-def provenance(kind: str, recipe: Mapping[str, Any], device: Any) -> dict[str, Any]:
+def provenance(kind: str, recipe: Mapping[str, Any]) -> dict[str, Any]:
     """The attributes of every result. `recipe` holds the keys that make it again."""
     versions = {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
     return {
@@ -44,8 +44,6 @@ def provenance(kind: str, recipe: Mapping[str, Any], device: Any) -> dict[str, A
         "geopool_kind": kind,
         "config": json.dumps(recipe),
         "versions": json.dumps(versions),
-        "device": device.device_kind,
-        "platform": device.platform,
         "precision": recipe["precision"],
     }
 
@@ -106,6 +104,9 @@ def open_result(result: "str | Path | xr.Dataset") -> "xr.Dataset":
             raise InputError(_why_unopened(path, error)) from None
     found = ds.attrs.get("geopool_format")
     if isinstance(found, Integral) and found <= FORMAT_VERSION:
+        if found == 1 and "problem" not in ds.attrs:
+            ds = ds.copy() if ds is result else ds
+            ds.attrs["problem"] = _problem_in_format_1(ds)
         return ds
     if ds is not result:
         ds.close()
@@ -126,7 +127,7 @@ def check_writable(path: str | Path) -> None:
     try:
         _refuse_special(path)
         target = Path(path).resolve()
-        if "\\" in str(target) and target.suffix.startswith(".nc"):
+        if any("\\" in name for name in target.parts[1:]) and target.suffix.startswith(".nc"):
             raise InputError(f"cannot write out={path}: netCDF allows no backslash in a path")
         if target.exists() and not os.access(target, os.W_OK):
             raise InputError(f"cannot write out={path}: the file is read-only")
@@ -161,6 +162,13 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
     if len(names) > 1 and CODE in names:
         names.remove(CODE)
     return f"it differs in {_few(names)}" if names else ""
+
+
+def _problem_in_format_1(ds: "xr.Dataset") -> str:
+    """The keys that set the problem, which format 1 did not record."""
+    fixed = "agents bias camp_width chances flips_per_round hypotheses rounds threshold truth"
+    names = map(str, ds.coords)
+    return " ".join(x for x in names if x in fixed.split() or x.rpartition("_")[2] == "misread")
 
 
 def _why_unopened(path: Path, error: Exception) -> str:

@@ -13,14 +13,12 @@ import xarray as xr
 
 from geopool.errors import InputError, unknown
 from geopool.keys import Key, Number, coordinate, is_axis
-from geopool.results import open_result
+from geopool.results import checkpoint_folder, open_result
+from geopool.sweeps.destination import so_far
 from geopool.tables.printing import key_values, label
 
 Result = str | Path | xr.Dataset
 Block = dict[Hashable, slice]
-
-POINT = "point"
-"""The dimension of a table of settings. Each of the table's keys is a coordinate along it."""
 
 BLOCK = 2**20
 """The most values that are read at once."""
@@ -34,6 +32,8 @@ def opened(result: Result) -> Iterator[xr.Dataset]:
     """A result, whose file is closed afterwards unless the caller opened it."""
     if isinstance(result, xr.Dataset):
         yield open_result(result)
+    elif checkpoint_folder(result).is_dir() and (under_way := so_far(result)) is not None:
+        yield under_way
     else:
         with open_result(result) as ds:
             yield ds

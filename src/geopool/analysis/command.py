@@ -11,10 +11,11 @@ import numpy as np
 import xarray as xr
 import yaml
 
-from geopool.analysis.cells import POINT, blocks, read
+from geopool.analysis.cells import blocks, read
 from geopool.analysis.measures import Estimates, measure_names
 from geopool.config import escape
 from geopool.keys import Key, Number, is_axis, is_table
+from geopool.sweeps.design import POINT
 
 LONGEST = 4000
 """Keys that would make a longer command than this go in a file."""

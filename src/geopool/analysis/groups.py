@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from geopool.analysis.cells import POINT, Block, all_keys, blocks, keys_along, read
+from geopool.analysis.cells import Block, all_keys, blocks, keys_along, read
 from geopool.analysis.measures import Estimates
 from geopool.errors import unknown
 from geopool.keys import Key, list_of, text
+from geopool.sweeps.design import POINT
 
 BY = Key("by", None, list_of(text), "find the best for each value of these keys", "setting")
 

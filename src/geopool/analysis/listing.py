@@ -10,9 +10,10 @@ import numpy as np
 import xarray as xr
 
 from geopool.analysis.best import Contest, Front, Standing
-from geopool.analysis.cells import POINT, all_keys, blocks, read, setting, unfinished
+from geopool.analysis.cells import all_keys, blocks, read, setting, unfinished
 from geopool.analysis.groups import Groups
 from geopool.analysis.measures import Estimates
+from geopool.sweeps.design import POINT
 from geopool.tables.printing import Listing, estimate, label, left_out, number
 
 FEW = 10

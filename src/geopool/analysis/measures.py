@@ -11,9 +11,10 @@ import numpy as np
 import xarray as xr
 
 from geopool.analysis import intervals
-from geopool.analysis.cells import POINT, Block, all_keys, blocks, read
+from geopool.analysis.cells import Block, all_keys, blocks, read
 from geopool.errors import InputError, unknown
 from geopool.keys import Key, list_of, one_of, text
+from geopool.sweeps.design import POINT
 
 MEASURE = Key("measure", None, list_of(text), "the measure; unset is the result's first", "setting")
 BETTER = Key("better", None, list_of(one_of("low", "high")), "low or high", "setting")

@@ -1,7 +1,9 @@
 """One run of a sweep, rebuilt from the result's own record and checked against its scores."""
 
 import json
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,16 +13,20 @@ import xarray as xr
 
 from geopool.analysis.cells import PREFIX, Result, listing, opened, place_of, select
 from geopool.analysis.measures import Estimates, measure_names
-from geopool.devices import find_devices, running_on
+from geopool.config import Request
+from geopool.devices import find_devices
 from geopool.errors import GeopoolError, InputError
 from geopool.files import OVERWRITE, require_suffix
-from geopool.imports import trusting
-from geopool.keys import Key, Named, Number, coordinate, flag, is_axis, list_of
-from geopool.models import Model
+from geopool.imports import RUN_CODE, reference_to, trusting
+from geopool.keys import Key, Named, Number, coordinate, is_axis, label_of
+from geopool.models import Job, Kernel, Model, find_model
 from geopool.results import check_destination, replacing
 from geopool.sweeps.config import Config, resolve
-from geopool.sweeps.describe import describe, identity
-from geopool.sweeps.plan import Plan
+from geopool.sweeps.manifest import digest, output_attrs
+from geopool.sweeps.plan import Plan, value_content
+from geopool.sweeps.run import Runner
+from geopool.sweeps.store import Unit
+from geopool.sweeps.upgrade import DifferentError, upgraded_recipe
 from geopool.tables.printing import label
 
 RUN = Key(
@@ -30,8 +36,7 @@ RUN = Key(
     "its number from 0, or best, median or worst",
     "setting",
 )
-EVERY = Key("every", 1, Number(1, whole=True), "save the credences every so many rounds", "setting")
-RUN_CODE = Key("run_code", False, flag, "run any own rule or model that it names", "setting")
+EVERY = Key("every", 1, Number(1, whole=True), "record only every so many rounds", "setting")
 
 MAX_VALUES = 100_000_000
 """The most numbers that a replay may record."""
@@ -52,7 +57,7 @@ def replay(
 ) -> xr.Dataset:
     """Rebuild one run of one cell, and write it to `out` if that is set.
 
-    A community's replay has `credences_by_round` and `camps_by_round`. The attribute `check` says
+    The model says what a replay records besides the sweep's measures. The attribute `check` says
     whether the run was compared with the stored one, and a run that differs is an error. A rule or
     model that was given to `sweep` as a Python object may be given again, as in `update=my_rule`.
     Code that the result names is run only with `run_code`.
@@ -66,27 +71,29 @@ def replay(
     with opened(result) as ds:
         if (kind := ds.attrs["geopool_kind"]) != "sweep":
             raise InputError(f"replay needs the result of a sweep, not of geopool {kind}")
-        recipe, every = json.loads(ds.attrs["config"]), EVERY.read(every)
-        keys = recipe | {n: [x] if n in ds.dims and not is_axis(x) else x for n, x in code.items()}
         with trusting(RUN_CODE.read(run_code)):
-            whole = _resolve(keys | _recording(ds, keys, every), cell)
-        named = {name: coordinate(whole.axes[name])[0] for name in code if name in whole.axes}
+            whole = _resolve(_keys(ds, code, EVERY.read(every)), cell)
+        named = {name: _label(whole, name, code[name]) for name in code if name in whole.axes}
         stored = _one_cell(ds, whole, {k: v for k, v in cell.items() if k not in code} | named)
         number = _run_number(stored, RUN.read(run))
         stored = stored.sel(run=number) if "run" in stored.dims else stored
 
         config = _narrowed(whole, stored)
-        record = config.recipe() | {"runs": recipe["runs"], "run": number}
+        record = config.recipe() | {"run": number}
         if out is not None:
             require_suffix(out, [".nc"])
             check_destination(out, record, OVERWRITE.read(overwrite))
-        rebuilt, check = _matching(_attempts(config, whole, stored, number), stored)
-        place = {name: rebuilt[name].item() for name in (*whole.axes, "run") if name in rebuilt}
+        attempts = _attempts(config, whole, stored, number, EVERY.read(every))
+        rebuilt, check = _matching(attempts, stored, config.model.replay.checked)
+        place = {dim: stored[dim].item() for dim in whole.design().sizes}
+        place |= {"run": number} if "run" in rebuilt.coords else {}
         rebuilt.attrs |= {
             "geopool_kind": "replay",
             "config": json.dumps(record),
             "sweep": ds.attrs["config"],
-            "cell": json.dumps(place | ({"every": every} if every > 1 else {})),
+            "cell": json.dumps(
+                place | ({"every": EVERY.read(every)} if EVERY.read(every) > 1 else {})
+            ),
             "check": check,
         }
     if out is not None:
@@ -101,35 +108,52 @@ def _is_code(value: Any) -> bool:
     return callable(value) or isinstance(value, Model)
 
 
+def _keys(ds: xr.Dataset, code: Mapping[str, Any], every: int) -> dict[str, Any]:
+    """The keys that give the result's numbers, with those that make its model show its working."""
+    model = find_model(code.get("model") or json.loads(ds.attrs["config"])["model"])
+    try:
+        keys = upgraded_recipe(model, ds.attrs)
+    except DifferentError:  # Most runs may still be the same, and the check will tell.
+        keys = json.loads(ds.attrs["config"])
+    table = keys.get("points")
+    for name, given in code.items():
+        if isinstance(table, dict) and name in table:
+            sources = {reference_to(x): x for x in (given if is_axis(given) else [given])}
+            table[name] = [sources.get(source, source) for source in table[name]]
+        else:
+            keys[name] = [given] if name in ds.dims and not is_axis(given) else given
+    recording = model.replay.keys(keys, every)
+    if every > 1 and not recording:
+        raise InputError(f"every has no effect on a replay of {model.name}: leave it out")
+    return keys | dict(recording)
+
+
 def _resolve(keys: dict[str, Any], cell: Mapping[str, Any]) -> Config:
     """The sweep's config, less any rule or file that is gone and that this cell does not use."""
     try:
-        return resolve(keys)
+        return resolve(Request(keys))
     except InputError:
         words = {name: x for name, x in cell.items() if isinstance(x, str)}
         lists = {name: keys[name] for name in words if isinstance(keys.get(name), list)}
-        return resolve(keys | {name: [words[name]] for name in lists if words[name] in lists[name]})
+        kept = {name: [words[name]] for name in lists if words[name] in lists[name]}
+        return resolve(Request(keys | kept))
 
 
-def _recording(ds: xr.Dataset, recipe: Mapping[str, Any], every: int) -> dict[str, Any]:
-    """The keys that make a community show its working."""
-    if ds.attrs["model"] != "community":
-        return {}
-    measures = list_of(lambda measure: measure)(recipe["measures"])
-    added = [name for name in ("camps", "credences") if name not in measures]
-    return {"measures": [*measures, *added], "record_every": every}
+def _label(config: Config, name: str, code: Any) -> Any:
+    return label_of(config.keys[name].read(code[0] if is_axis(code) else code))
 
 
 def _one_cell(ds: xr.Dataset, config: Config, cell: Mapping[str, Any]) -> xr.Dataset:
+    dims = config.design().sizes
     for name, value in cell.items():
         if is_axis(value):
             raise InputError(f"a replay takes one value of {name}, not {value}")
-        if (name := name.removeprefix(PREFIX)) in ds.dims and name not in config.axes:
+        if (name := name.removeprefix(PREFIX)) in ds.dims and name not in dims:
             raise InputError(f"a replay has every {name}: leave {name} out")
     stored = select(ds, cell, [EVERY.name, RUN_CODE.name, "out", "overwrite"])
-    stored = stored.squeeze([name for name in config.axes if stored.sizes.get(name) == 1])
-    if unset := [name for name in config.axes if name in stored.dims]:
-        choices = " ".join(f"{name}={listing(stored[name].values)}" for name in unset)
+    stored = stored.squeeze([dim for dim in dims if stored.sizes.get(dim) == 1])
+    if unset := [dim for dim in dims if dim in stored.dims]:
+        choices = " ".join(f"{dim}={listing(stored[dim].values)}" for dim in unset)
         raise InputError(f"a replay needs one value of each of: {choices}")
     return stored
 
@@ -150,60 +174,68 @@ def _run_number(stored: xr.Dataset, run: Any) -> int:
 
 
 def _narrowed(whole: Config, stored: xr.Dataset) -> Config:
-    """The config of one run of one cell."""
-    values = {**whole.values, "runs": 1, "keep_runs": True}
+    """The config of one cell. It keeps its `runs`, on which a last, partial cycle depends."""
+    values = {**whole.values, "keep_runs": True}
     for name, axis in whole.axes.items():
-        value = axis[place_of(name, coordinate(axis), stored[name].item())]
-        values[name] = value.item() if isinstance(value, np.generic) else value
-    return replace(whole, values=values, axes={})
+        if isinstance(mark := stored[name].item(), float) and math.isnan(mark):
+            values[name] = None
+        else:
+            value = axis[place_of(name, coordinate(axis), mark)]
+            values[name] = value.item() if isinstance(value, np.generic) else value
+    return replace(whole, values=values, axes={}, tabled=(), written={})
 
 
-def _attempts(config: Config, whole: Config, stored: xr.Dataset, run: int) -> Iterator[xr.Dataset]:
-    """The run computed plainly, and then in the ways that the sweep may have rounded it."""
+def _attempts(
+    config: Config, whole: Config, stored: xr.Dataset, run: int, every: int
+) -> Iterator[xr.Dataset]:
+    """The run computed plainly, and then in the way that the sweep may have rounded it."""
+    _refuse_changed_files(whole, stored)
+    yield _compute(config, find_devices("cpu")[0], {"run": 1}, run, every)
+
     device = find_devices("cpu")[0]
-    plan = Plan(config, "cpu")
-    _refuse_changed_files(plan, whole, stored)
-    if config.model.name == "community":
-        _refuse_long(plan)
-    yield _compute(plan, device, run)
-
-    device = find_devices("auto" if stored.attrs["platform"] == "gpu" else "cpu")[0]
-    plan = Plan(config, device.platform)
-    (block,) = plan.blocks
-    lengths = {name: len(axis) for name, axis in whole.axes.items()} | {"run": whole.values["runs"]}
-    kernel = config.model.build(replace(block.job, lengths=lengths))
-    plan.blocks = [replace(block, kernel=kernel)]
-    yield _compute(plan, device, run)
+    if stored.attrs["platform"] == "gpu":
+        with suppress(GeopoolError):
+            device = find_devices("gpu")[0]
+    lengths = whole.design().sizes | {"run": whole.values["runs"]}
+    yield _compute(config, device, lengths, run, every)
 
 
-def _refuse_changed_files(plan: Plan, whole: Config, stored: xr.Dataset) -> None:
-    then, now = json.loads(stored.attrs.get("identity", "{}")), identity(plan)
+def _refuse_changed_files(whole: Config, stored: xr.Dataset) -> None:
+    then = json.loads(stored.attrs.get("identity", "{}"))
     for name, value in whole.values.items():
-        if isinstance(value, Named) and value.digest and then.get(name, now[name]) != now[name]:
+        is_file = isinstance(value, Named) and value.digest and name in then
+        if is_file and then[name] != digest(value_content(value)):
             raise InputError(f"{name}={value.source} has changed since the sweep")
 
 
-def _refuse_long(plan: Plan) -> None:
-    count = max(np.prod([len(plan.labels[d]) for d in x.dims]) for x in plan.outputs.values())
-    if count > MAX_VALUES:
-        least = int(np.ceil(count / MAX_VALUES * plan.config.values["record_every"]))
+def _compute(
+    config: Config, device: Any, lengths: Mapping[str, int], run: int, every: int
+) -> xr.Dataset:
+    """One run, from a kernel that was built for a sweep of these lengths."""
+
+    def build(job: Job) -> Kernel:
+        return config.model.build(replace(job, lengths=lengths))
+
+    plan = Plan(replace(config, model=replace(config.model, build=build)), device.platform)
+    manifest = plan.manifest(device.device_kind)
+    count = max(math.prod(manifest.own_sizes(name).values()) for name in manifest.outputs)
+    if count > MAX_VALUES and config.model.replay.keys(config.recipe(), every):
+        least = math.ceil(count / MAX_VALUES * every)
         raise InputError(
-            f"that is {count:,} credences, but the limit is {MAX_VALUES:,}: set every={least}"
+            f"that is {count:,} numbers, but the limit is {MAX_VALUES:,}: set every={least}"
         )
+    ((job, points),) = manifest.points.items()
+    with Runner(plan.built, [device]) as runner:
+        (chunk,) = runner.run([Unit(job, points.take(range(1)), range(run, run + 1), (1, 1))])
+    ds = xr.Dataset(coords=manifest.coords() | ({"run": run} if manifest.random else {}))
+    for name, output in manifest.outputs.items():
+        ds[name] = output.dims, chunk.arrays[name][0, 0], output_attrs(output)
+    return ds.assign_attrs(manifest.attrs, runs=1)
 
 
-def _compute(plan: Plan, device: Any, run: int) -> xr.Dataset:
-    with running_on(device):
-        outputs = plan.compute(replace(next(plan.units()), runs=range(run, run + 1)))
-    layout = describe(plan, device)
-    ds = xr.Dataset(coords={**layout.coords, **({"run": run} if plan.random else {})})
-    for name, output in plan.outputs.items():
-        better = {"better": output.better} if output.better else {}
-        ds[name] = output.dims, outputs[name][0], {"long_name": output.help, **better}
-    return ds.assign_attrs(layout.attrs)
-
-
-def _matching(attempts: Iterator[xr.Dataset], stored: xr.Dataset) -> tuple[xr.Dataset, str]:
+def _matching(
+    attempts: Iterator[xr.Dataset], stored: xr.Dataset, checked: Collection[str]
+) -> tuple[xr.Dataset, str]:
     """The first attempt that has the stored scores, and a sentence on the check."""
     kept = [name for name in measure_names(stored) if name in stored]
     tolerance, faults = TOLERANCE[stored.attrs["precision"]], []
@@ -211,8 +243,7 @@ def _matching(attempts: Iterator[xr.Dataset], stored: xr.Dataset) -> tuple[xr.Da
         if not kept:
             return rebuilt, "Not checked: the result kept no runs to compare it with."
         shared = [name for name in kept if name in rebuilt]
-        # A community's other measures count agents past thresholds, where rounding can tip one.
-        names = shared[:1] if stored.attrs["model"] == "community" else shared
+        names = [name for name in shared if name in checked] or shared
         pairs = {name: xr.align(stored[name], rebuilt[name]) for name in names}
         errors = {
             name: ~np.isclose(old, new, tolerance, tolerance**2, equal_nan=True)

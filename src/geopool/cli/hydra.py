@@ -14,9 +14,8 @@ from typing import Any
 import yaml
 
 from geopool import config
+from geopool.cli.arguments import VERBS, split_verb
 from geopool.errors import GeopoolError, InputError
-
-VERBS = ("sweep", "tune")
 
 SCRIPTS = {
     "bash": (
@@ -46,13 +45,15 @@ OPTIONS = ("--cfg", "--config-dir", "--config-name", "--help", "--multirun", "--
 
 def show_config(command: str, words: Sequence[str]) -> None:
     """Print each request with the value of every key, as a file that gives the same again."""
+    from geopool.cli.running import requests
+
     cluster = command == "submit"
-    verb, words = _split_verb(command, words)
+    verb, words = split_verb(command, words)
     options, rest = config.parse_options(words)
     if command == "sweep" and not (rest or options.config_dir or options.config_name):
         words = [*words, "experiment=small"]
     documents = []
-    filled = config.from_words(words, cluster, lambda x: _resolve(verb, x).recipe())
+    filled = requests(verb, words, cluster)
     for written, request in zip(config.compose_words(words, cluster), filled, strict=True):
         keys = config.escape(_values(verb, request, cluster) | request.keys)
         keys |= {
@@ -114,7 +115,7 @@ def _candidates(
         return []
     from geopool.config_files import Repository, options_in
 
-    verb, words = _split_verb(command, words)
+    verb, words = split_verb(command, words)
     naming = before[-1] in ("--config-name", "-cn")
     folders = config.parse_options(words[: len(words) - naming])[0].config_dir
     if naming:
@@ -147,34 +148,18 @@ def _keys(usage: str) -> set[str]:
     return set(re.findall(r"^  ([\w.]+=)", usage, re.MULTILINE))
 
 
-def _split_verb(command: str, words: Sequence[str]) -> tuple[str | None, list[str]]:
-    """Whether a command is a sweep or a search, if it says, and its other words."""
-    if command in VERBS:
-        return command, list(words)
-    return (words[0], list(words[1:])) if words and words[0] in VERBS else (None, list(words))
-
-
-def _resolve(verb: str | None, request: config.Request) -> Any:
-    from geopool.sweeps.config import resolve
-
-    if verb == "tune" or (verb is None and "parameter" in request.keys):
-        from geopool.tuning.config import resolve_search
-
-        return resolve_search(request)
-    return resolve(request)
-
-
 def _values(verb: str | None, request: config.Request, cluster: bool) -> dict[str, Any]:
     """The value that each key would have, once all have been checked."""
+    from geopool.cli.running import configure
     from geopool.keys import source_of
 
     resources = {}
     if cluster:
-        from geopool.cluster.resources import KEYS, split_resources
+        from geopool.slurm.resources import KEYS, split_resources
 
         request = request._replace(keys=split_resources(request.keys)[1])
         resources = {key.name: key.default for key in KEYS}
-    found = _resolve(verb, request)
+    found = configure(verb, request)
     names = [
         x for x in found.keys if x != "experiment" and (x in found.values or x in request.keys)
     ]

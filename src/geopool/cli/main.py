@@ -11,12 +11,13 @@ from geopool.cache import use_compilation_cache
 from geopool.errors import GeopoolError, InputError, unknown
 
 COMMANDS = {
-    "sweep": ("sweep", "run a model over a grid of parameters"),
-    "tune": ("tune", "search for the best EXPL bonus c, or another parameter"),
-    "submit": ("submit", "run a sweep or a search as Slurm jobs"),
-    "status": ("status", "show how far a sweep has come"),
-    "cancel": ("cancel", "stop a sweep's Slurm jobs"),
-    "merge": ("merge", "join a sweep's shards into its result"),
+    "sweep": ("running", "run a model over a grid or a table of parameters"),
+    "tune": ("running", "search for the best EXPL bonus c, or another parameter"),
+    "submit": ("running", "run a sweep or a search as Slurm jobs"),
+    "status": ("managing", "show how far a sweep has come"),
+    "cancel": ("managing", "stop a sweep's Slurm jobs"),
+    "merge": ("managing", "join a sweep's shards into its result"),
+    "combine": ("managing", "join results that differ only in their cells"),
     "plot": ("reading", "draw a result, or one of the paper's Figures 1 to 4"),
     "best": ("reading", "list a result's best cells, or its Pareto front"),
     "compare": ("reading", "give the difference between two settings, with an interval"),

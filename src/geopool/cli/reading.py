@@ -46,7 +46,7 @@ def run_best(words: Sequence[str]) -> None:
     from geopool.analysis.cells import opened, select
     from geopool.analysis.listing import best_listing, front_listing
     from geopool.analysis.measures import find_measures
-    from geopool.tuning.listing import search_listing
+    from geopool.tuning.result import search_listing
 
     result, keys = _read_words("best", words)
     top, rows = (key.read(keys.pop(key.name, None)) for key in (TOP, ROWS))

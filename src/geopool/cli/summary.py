@@ -5,7 +5,7 @@ from geopool.analysis.cells import Result, opened
 from geopool.analysis.listing import best_listing, notice, value_listing
 from geopool.analysis.measures import find_measures, measure_names
 from geopool.tables.printing import as_text
-from geopool.tuning.listing import search_listing
+from geopool.tuning.result import search_listing
 
 ROWS = 12
 COLUMNS = 6

@@ -11,7 +11,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from geopool.analysis.best import Contest, Front
-from geopool.analysis.cells import POINT, Result, opened, select
+from geopool.analysis.cells import Result, opened, select
 from geopool.analysis.groups import BY, Groups
 from geopool.analysis.intervals import LEVEL
 from geopool.analysis.measures import (
@@ -30,6 +30,7 @@ from geopool.figures.layout import MAX_CELLS, arrange, in_order
 from geopool.files import OVERWRITE, require_suffix
 from geopool.keys import Key, Number, flag, one_of, text
 from geopool.models import BUILT_IN
+from geopool.sweeps.design import POINT
 
 PAPER_FIGURES = ("figure1", "figure2", "figure3", "figure4")
 """These are computed as they are drawn, and need no result."""

@@ -14,12 +14,13 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
-from geopool.analysis.cells import POINT, all_keys, keys_along, setting, varying_keys
+from geopool.analysis.cells import all_keys, keys_along, setting, varying_keys
 from geopool.analysis.measures import Estimates
 from geopool.drawing import COLOURS, is_numeric, literal, plain_log_ticks
 from geopool.errors import InputError
 from geopool.figures import lines
 from geopool.figures.layout import MAX_PANELS, Arrangement, add_key, panel_grid, roles, with_panels
+from geopool.sweeps.design import POINT
 from geopool.tables.printing import label
 
 MAX_CELLS = 2_000_000

@@ -15,7 +15,6 @@ from plotly.offline import get_plotlyjs
 
 from geopool.analysis.best import Contest
 from geopool.analysis.cells import (
-    POINT,
     Result,
     all_keys,
     keys_along,
@@ -31,6 +30,7 @@ from geopool.analysis.listing import best_listing
 from geopool.analysis.measures import Estimates, find_measures, measure_names, refuse_large
 from geopool.files import OVERWRITE, require_suffix, writing
 from geopool.keys import Key, list_of, text
+from geopool.sweeps.design import POINT
 from geopool.tables.printing import label
 
 MAX_CELLS = 2_000_000

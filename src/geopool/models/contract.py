@@ -155,7 +155,7 @@ class Model:
     version: int = 1
     """Raise it whenever results change, so that old checkpoints are not mixed in."""
     prepare: Prepare = lambda given: (given, ())
-    """From the keys as given: those keys with any that they imply, and any further `Key`s."""
+    """From the keys as given: those with any that they imply, and further or changed `Key`s."""
     upgrade: Callable[[dict[str, Any], int], dict[str, Any] | None] = lambda *_: None
     """From the keys and `version` of an older result: keys that give its numbers, if any do."""
     search: Search = Search()

@@ -1,1 +1,1 @@
-"""Sweeps: from a grid of keys to units of work, through the devices, to a dataset."""
+"""The one core: keys become points, whose runs are computed, stored and assembled as a result."""

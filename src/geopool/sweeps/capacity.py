@@ -1,18 +1,18 @@
 """What a sweep needs of memory and disk, what the machine has, and the limits past either."""
 
-import math
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 
 from geopool.errors import InputError
 from geopool.keys import MAX_AXIS
-from geopool.sweeps.layout import Layout
-from geopool.sweeps.plan import Plan
+from geopool.sweeps.manifest import Manifest
+from geopool.sweeps.store import count_units
 
 MAX_UNITS = 5_000_000
 """The most units in one sweep. A checkpoint's index takes about 300 bytes of memory for each."""
@@ -21,68 +21,61 @@ SHARE = 0.5
 """The share of a device's memory that batches may take between them."""
 
 _RECORD_BYTES = 128
-"""What a chunk, and each array in it, takes besides its numbers."""
+"""What each part of a chunk takes besides its numbers."""
 
 
-def refuse_past_limits(plan: Plan) -> None:
+def refuse_past_limits(manifest: Manifest) -> None:
     """Refuse a sweep that is too large for any machine."""
-    grid = plan.grid
-    if grid.units > MAX_UNITS:
+    if (units := count_units(manifest)[0]) > MAX_UNITS:
         raise InputError(
-            f"{grid.cells:,} cells of {grid.runs:,} runs make {grid.units:,} units of work, but "
-            f"the limit is {MAX_UNITS:,}: use a coarser grid or fewer runs"
+            f"{manifest.design.size:,} cells of {manifest.runs:,} runs make {units:,} units of "
+            f"work, but the limit is {MAX_UNITS:,}: use a coarser grid or fewer runs"
         )
-    if grid.runs > MAX_AXIS and plan.config.keep_runs:
+    if manifest.runs > MAX_AXIS and not manifest.summarised:
         raise InputError(f"runs may be at most {MAX_AXIS:,} if each is kept: set keep_runs=false")
 
 
-def fitting(plan: Plan, workers: Sequence[Any]) -> tuple[Sequence[Any], int]:
-    """The workers that memory has room for, and the bytes that each one's batch may take."""
+def fitting(run: int, workers: Sequence[Any]) -> tuple[Sequence[Any], int]:
+    """The workers that there is room for if a run takes so many bytes, and each batch's bytes."""
     on_host = workers[0].platform == "cpu"
     memory = host_memory() if on_host else min(map(_device_memory, workers))
-    run = max(plan.lane_bytes(block.kernel) for block in plan.blocks)
     if run > memory:
         raise InputError(f"one run needs {amount(run)} of memory, but there is {amount(memory)}")
-    share = int(memory * SHARE)
-    if not on_host:
-        return workers, share
-    workers = workers[: max(share // run, 1)]
-    return workers, share // len(workers)
+    share, memories = int(memory * SHARE), 1 if on_host else len({*map(id, workers)})
+    workers = workers[: memories * max(share // run, 1)]
+    return workers, share * memories // len(workers)
 
 
-def refuse_past_memory(layout: Layout) -> None:
+def refuse_past_memory(manifest: Manifest, remedy: str) -> None:
     """Refuse a result that cannot be held in memory."""
     free = min(psutil.virtual_memory().available, host_memory())
-    if layout.result_bytes > free:
-        remedy = "give out=FILE.nc" + ", or set keep_runs=false" * _could_summarise(layout)
+    if manifest.result_bytes > free:
+        remedy += ", or set keep_runs=false" * _could_summarise(manifest)
         raise InputError(
-            f"the result needs {amount(layout.result_bytes)} of memory, "
+            f"the result needs {amount(manifest.result_bytes)} of memory, "
             f"but {amount(free)} is free: {remedy}"
         )
 
 
-def refuse_past_disk(out: Path, layout: Layout, unsaved: int) -> None:
+def refuse_past_disk(out: Path, manifest: Manifest, unsaved: int) -> None:
     """Refuse a result that, with so many more runs in its checkpoint, cannot fit on the disk."""
     folder = next(parent for parent in out.resolve().parents if parent.exists())
     free = shutil.disk_usage(folder).free
-    needed = layout.result_bytes + checkpoint_bytes(layout) * unsaved // layout.total
+    needed = manifest.result_bytes + checkpoint_bytes(manifest) * unsaved // manifest.total
     if needed > free:
-        remedy = "choose another out" + ", or set keep_runs=false" * _could_summarise(layout)
+        remedy = "choose another out" + ", or set keep_runs=false" * _could_summarise(manifest)
         raise InputError(
             f"out={out} needs {amount(needed)} of disk, but {amount(free)} is free: {remedy}"
         )
 
 
-def checkpoint_bytes(layout: Layout) -> int:
+def checkpoint_bytes(manifest: Manifest) -> int:
     """The size of a checkpoint that holds every run."""
-    grid = layout.grid
-    frames = grid.units * _RECORD_BYTES * (1 + len(layout.outputs))
-    if not layout.summarised:
-        kept = (layout.variables[name] for name in layout.outputs)
-        return frames + sum(math.prod(x.shape) * x.dtype.itemsize for x in kept)
-    # Each unit stores as much for a cell as the result does.
-    steps = sum(-(-grid.runs // tiling.runs) for tiling in grid.tilings)
-    return frames + layout.result_bytes * steps // len(grid.tilings)
+    units, points = count_units(manifest)
+    frames = units * _RECORD_BYTES * (2 + len(manifest.outputs) + len(manifest.labels))
+    if manifest.summarised:
+        return frames + points * manifest.width * 24
+    return frames + manifest.total * manifest.width * np.dtype(manifest.attrs["precision"]).itemsize
 
 
 def host_memory() -> int:
@@ -107,8 +100,8 @@ def _device_memory(device: Any) -> int:
     return (device.memory_stats() or {}).get("bytes_limit") or host_memory()
 
 
-def _could_summarise(layout: Layout) -> bool:
-    return layout.grid.runs > 1 and not layout.summarised
+def _could_summarise(manifest: Manifest) -> bool:
+    return manifest.runs > 1 and not manifest.summarised
 
 
 def _cgroup_limits() -> Iterator[int]:

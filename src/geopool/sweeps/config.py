@@ -1,8 +1,10 @@
-"""A sweep's keys, read and checked."""
+"""A study's keys, read and checked."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,14 +12,16 @@ import numpy as np
 from geopool.config import Request, from_python
 from geopool.errors import InputError, unknown
 from geopool.imports import absolute
-from geopool.keys import Key, Number, flag, one_of, source_of, text
+from geopool.keys import Key, Number, coordinate, flag, is_axis, is_unset, one_of, source_of, text
 from geopool.models import Model, find_model
-from geopool.sweeps.grid import Shard
+from geopool.sweeps.design import POINT, Design
+from geopool.sweeps.manifest import Shard
+from geopool.sweeps.table import distinct, read_column, refuse_repeated_rows, take_table
 
 MAX_SHARDS = 10_000
 
 LONG_AXIS = 1000
-"""The length past which a range is recorded as it was written, and not value by value."""
+"""The length past which a range or a file of points is recorded as it was given."""
 
 RESULT_KEYS = (
     Key("runs", 50, Number(1, 2**31, whole=True), "random runs of each cell", "setting"),
@@ -25,14 +29,6 @@ RESULT_KEYS = (
     Key("precision", None, one_of("float32", "float64"), "float32 or float64", "setting"),
 )
 """The keys of every model that decide its results."""
-
-RUNNING_KEYS = (
-    Key("experiment", None, text, "a shipped experiment, or a YAML file of keys", "setting"),
-    Key("device", "auto", one_of("auto", "cpu", "gpu"), "auto, cpu or gpu", "setting"),
-    Key("out", None, text, "the netCDF file to write", "setting"),
-    Key("overwrite", False, flag, "replace a different result at out", "setting"),
-)
-"""The keys that say how and where a sweep is run."""
 
 
 def _read_shard(given: Any) -> Shard:
@@ -43,13 +39,24 @@ def _read_shard(given: Any) -> Shard:
     raise ValueError(f"must be like 2/8, numbered from 1, of at most {MAX_SHARDS:,}, not {given}")
 
 
+RUNNING_KEYS = (
+    Key("points", None, text, "a table with a row per setting and a column per key", "setting"),
+    Key("experiment", None, text, "a shipped experiment, or a YAML file of keys", "setting"),
+    Key("device", "auto", one_of("auto", "cpu", "gpu"), "auto, cpu or gpu", "setting"),
+    Key("out", None, text, "the netCDF file to write", "setting"),
+    Key("overwrite", False, flag, "replace a different result at out", "setting"),
+    Key("shard", None, _read_shard, "run one share, such as 2/8, for geopool merge", "setting"),
+)
+"""The keys that say how and where any study is run."""
+
 SWEEP_KEYS = (
     Key("keep_runs", True, flag, "store every run, and not only the summaries", "setting"),
     Key("checkpoint", True, flag, "keep finished work beside out, to resume from", "setting"),
-    Key("shard", None, _read_shard, "run one share, such as 2/8, for geopool merge", "setting"),
     Key("dry_run", False, flag, "only estimate the memory, disk and time", "setting"),
 )
 """The keys that a sweep has, and a search does not."""
+
+Column = Sequence[Any] | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -61,56 +68,91 @@ class Config:
     keys: Mapping[str, Key]
     values: Mapping[str, Any]
     """The keys that have one value."""
-    axes: Mapping[str, Sequence[Any] | np.ndarray]
-    """The keys that have a list, in the order of the result's dimensions: choices, then numbers."""
-    ranges: Mapping[str, str] = field(default_factory=dict)
-    """The long axes that were given as ranges."""
-
-    @property
-    def keep_runs(self) -> bool:
-        """Whether the result holds each run."""
-        return bool(self.values.get("keep_runs", True))
+    axes: Mapping[str, Column]
+    """The keys that vary, in the order of the result's dimensions: points, choices, numbers."""
+    tabled: Collection[str] = ()
+    """Those of them that are columns of the table of points."""
+    typed: Collection[str] = ()
+    """The keys that the user set, as against a shipped experiment or a default."""
+    written: Mapping[str, str] = field(default_factory=dict)
+    """The ranges and the file of points that are too long to record value by value."""
 
     def deciding(self) -> dict[str, Any]:
-        """The value or axis of each set key that decides the results."""
+        """The value or axis of each key that decides the results."""
         running = {key.name for key in (*RUNNING_KEYS, *SWEEP_KEYS)}
         chosen = {**self.values, **self.axes}
-        names = [name for name in self.keys if name not in running and chosen[name] is not None]
-        summarised = {} if self.keep_runs else {"keep_runs": False}
-        return {name: chosen[name] for name in names} | summarised
+        return {name: chosen[name] for name in self.keys if name not in running}
 
-    def recipe(self) -> dict[str, Any]:
+    def recipe(self, ignored: Collection[str] = ()) -> dict[str, Any]:
         """The keys that decide the results, as JSON can store them and `resolve` can read them."""
-        chosen = self.deciding() | {n: x for n, x in self.ranges.items() if n in self.axes}
-        return {"model": self.model_source} | {name: source_of(x) for name, x in chosen.items()}
+        chosen = {n: x for n, x in self.deciding().items() if n not in ignored and x is not None}
+        recipe = {name: self.written.get(name) or source_of(x) for name, x in chosen.items()}
+        if self.tabled:
+            columns = {name: recipe.pop(name) for name in self.tabled}
+            recipe["points"] = self.written.get("points") or columns
+        if not self.values.get("keep_runs", True):
+            recipe["keep_runs"] = False
+        return {"model": self.model_source} | recipe
+
+    def design(self, batched: bool = True) -> Design:
+        """The cells. Unless numbers are `batched`, each cell is a job of its own."""
+        coords = {}
+        for name, value in self.deciding().items():
+            if name in self.axes:
+                coords[name] = coordinate(value)
+            elif self.keys[name].role != "setting" and value is not None:
+                coords[name] = coordinate([value]).reshape(())
+        along = {name: POINT if name in self.tabled else name for name in self.axes}
+        numbers = [name for name in coords if batched and self.keys[name].role == "number"]
+        return Design(coords, along, numbers)
 
 
-def resolve(given: Request | Mapping[str, Any], extra: Sequence[Key] = SWEEP_KEYS) -> Config:
+def resolve(request: Request | Mapping[str, Any], extra: Sequence[Key] = SWEEP_KEYS) -> Config:
     """Read a model's keys, and the `extra` keys of the command that runs it."""
-    request = given if isinstance(given, Request) else from_python(given)
-    keys = request.keys | {"experiment": request.experiment}
-    source = keys.pop("model", None) or "community"
+    if not isinstance(request, Request):
+        request = from_python(request, lambda so_far: resolve(so_far).recipe())
+    given = dict(request.keys)
+    source, table = given.pop("model", None) or "community", given.get("points")
     model = find_model(source)
-    keys, added = model.prepare(keys)
-    known = {key.name: key for key in (*model.keys, *added, *RESULT_KEYS, *RUNNING_KEYS, *extra)}
-    if len(known) < sum(map(len, (model.keys, added, RESULT_KEYS, RUNNING_KEYS, extra))):
-        taken = {key.name for key in (*RESULT_KEYS, *RUNNING_KEYS, *extra)}
-        clash = [key.name for key in (*model.keys, *added) if key.name in taken]
-        raise InputError(f"model {model.name} has a key whose name is taken: {' '.join(clash)}")
+    columns = take_table(given, model.keys)
+    for name in columns.keys() & given.keys():
+        if name not in request.typed and is_axis(given[name]):
+            del given[name]
+        elif name in request.typed and not any(map(is_unset, columns[name])):
+            raise InputError(f"{name} is set in every row of points: leave it out of the keys")
+    spanned = {name: distinct(cells, given.get(name)) for name, cells in columns.items()}
+    keys, added = model.prepare(given | spanned)
+    own = {key.name: key for key in (*model.keys, *added)}
+    known = {key.name: key for key in (*RESULT_KEYS, *RUNNING_KEYS, *extra)}
+    for name in own.keys() & {POINT, *known}:
+        raise InputError(f"model {model.name} has a key whose name is taken: {name}")
+    known = own | known
     for name in sorted(keys.keys() - known.keys(), key=lambda name: name != "parameter"):
         if name == "parameter" and extra is SWEEP_KEYS:
             raise InputError("parameter is a key of geopool tune, and not of a sweep")
-        raise unknown("key", name, ["model", *known])
+        raise unknown("column of points" if name in columns else "key", name, ["model", *known])
 
     values, axes = {}, {}
-    for name, key in sorted(known.items(), key=lambda item: item[1].role == "number"):
-        axis = key.read_axis(keys.get(name))
-        if axis is None:
-            values[name] = key.read(keys.get(name))
+    for key in sorted(known.values(), key=lambda key: dimension_rank(key, key.name in columns)):
+        if key.name in columns:
+            axes[key.name] = read_column(key, columns[key.name], given.get(key.name))
+        elif (axis := key.read_axis(keys.get(key.name))) is not None:
+            axes[key.name] = axis
         else:
-            axes[name] = axis
-    values["precision"] = values["precision"] or model.precision
-    long = (name for name, axis in axes.items() if len(axis) > LONG_AXIS)
-    ranges = {name: keys[name] for name in long if isinstance(keys[name], str)}
+            values[key.name] = key.read(keys.get(key.name))
+    values |= {"precision": values["precision"] or model.precision}
+    values |= {"experiment": request.experiment}
+    tabled = [name for name in axes if name in columns]
+    refuse_repeated_rows([axes[name] for name in tabled])
+
+    long = [name for name, axis in axes.items() if len(axis) > LONG_AXIS]
+    written = {name: keys[name] for name in long if isinstance(keys[name], str)}
+    if isinstance(table, str | PathLike) and tabled[0] in long and not given.keys() & tabled:
+        written["points"] = str(Path(table).expanduser().resolve())
     reference = absolute(source) if isinstance(source, str) else model.name
-    return Config(model, reference, known, values, axes, ranges)
+    return Config(model, reference, known, values, axes, tabled, request.typed, written)
+
+
+def dimension_rank(key: Key, tabled: bool = False) -> int:
+    """Dimensions come in the order of their ranks, and then in that of their keys."""
+    return 0 if tabled else 1 + (key.role == "number" and not key.leading)

@@ -1,185 +1,252 @@
-"""A sweep as a numbered list of units of work, fixed by its config and the kind of device.
+"""A config as jobs, each with a kernel. Planning validates every job, and computes nothing."""
 
-Each combination of the choices is a block, with a kernel of its own. A block's grid of numbers is
-cut into tiles, and a unit is one tile for a range of runs.
-"""
-
+import inspect
+import json
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from geopool.errors import InputError
-from geopool.models import Batch, Job, Kernel, Output
-from geopool.sweeps.config import Config
-from geopool.sweeps.grid import Box, Grid, Tiling
+from geopool.keys import Key, Named, label_of
+from geopool.models import BUILT_IN, Job, Kernel
+from geopool.results import CODE, provenance
+from geopool.sweeps.config import Config, dimension_rank
+from geopool.sweeps.design import POINT, Cells
+from geopool.sweeps.manifest import JobInfo, Manifest, cells_by_job, content, digest
 
-MAX_BLOCKS = 10_000
-"""The most combinations of choices in one sweep."""
+MAX_JOBS = 10_000
+"""The most combinations of choices in one study."""
 
-BATCH_BYTES = 2**27
-"""The working memory of one batch on a core."""
+BATCH_BYTES = {"cpu": 2**27, "gpu": 2**34}
+"""The working memory of one batch."""
 
-Compute = Callable[[Batch], Mapping[str, Any]]
+_UNUSED = "with the keys that you have chosen"
 
 
-@dataclass(frozen=True)
-class Block:
-    """One combination of the choices."""
+class Built(NamedTuple):
+    """A job and its kernel."""
 
-    index: tuple[int, ...]
-    """Its place along each axis of choices."""
     job: Job
     kernel: Kernel
-    tile: tuple[int, ...]
-    """A tile's length along each axis of numbers."""
-    runs: int
-    """The runs of each cell in one unit."""
-
-
-@dataclass(frozen=True)
-class Unit:
-    """A tile of one block's cells, for a range of runs."""
-
-    block: Block
-    cells: tuple[slice, ...]
-    """Along each axis of numbers."""
-    runs: range
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        """Its length along each axis of numbers, and then in runs."""
-        return (*(part.stop - part.start for part in self.cells), len(self.runs))
+    def lane_bytes(self) -> int:
+        """The memory of one run in a batch, on the device or on its way to the result."""
+        coords, outputs = self.kernel.coords, self.kernel.outputs.values()
+        stored = sum(math.prod(len(coords[dim]) for dim in x.dims) for x in outputs)
+        return max(self.kernel.lane_bytes, 24 * stored)
+
+    @property
+    def lanes(self) -> int:
+        """The runs, over all points, in a full batch."""
+        return max(min(self.kernel.lanes, BATCH_BYTES[self.job.platform] // self.lane_bytes), 1)
 
 
 class Plan:
-    """The blocks and units of a sweep. Making it validates every block, and computes nothing."""
+    """The jobs of a study on one platform.
 
-    def __init__(self, config: Config, platform: str) -> None:
+    A search passes its own `build`. Each of its cells is then a job, whose points it chooses.
+    """
+
+    def __init__(
+        self, config: Config, platform: str, build: Callable[[Job], Built] | None = None
+    ) -> None:
         self.config = config
         self.platform = platform
-        lengths = {name: len(axis) for name, axis in config.axes.items()}
-        self.numbers = {
-            name: n for name, n in lengths.items() if config.keys[name].role == "number"
-        }
-        self.choices = {name: n for name, n in lengths.items() if name not in self.numbers}
-        if (count := math.prod(self.choices.values())) > MAX_BLOCKS:
-            names = " × ".join(self.choices)
-            raise InputError(f"{names} has {count:,} combinations, but the limit is {MAX_BLOCKS:,}")
+        self.kind = "sweep" if build is None else "tune"
+        self.design = design = config.design(batched=build is None)
+        build = build or (lambda job: Built(job, config.model.build(job)))
+        if (count := math.prod(map(len, design.groups.values()))) > MAX_JOBS:
+            names = " × ".join(dim for dim, groups in design.groups.items() if len(groups) > 1)
+            raise InputError(f"{names} has {count:,} combinations, but the limit is {MAX_JOBS:,}")
 
-        lengths["run"] = config.values["runs"]
-        self._jobs = {at: self._job(at, lengths) for at in np.ndindex(*self.choices.values())}
-        self._kernels = kernels = [config.model.build(job) for job in self._jobs.values()]
-        self.random = any(kernel.random for kernel in kernels)
-        self.runs: int = config.values["runs"] if self.random else 1
-        self.outputs: dict[str, Output] = {
-            name: output for kernel in kernels for name, output in kernel.outputs.items()
+        self.source = _source(config)
+        self._choices = {
+            name: list({label_of(value): value for value in axis}.values())
+            for name, axis in config.axes.items()
+            if config.keys[name].role != "number"
         }
-        self.labels = _all_labels(kernels)
-        self._stored = sum(
-            math.prod(len(self.labels[dim]) for dim in x.dims) for x in self.outputs.values()
+        jobs = [self._job(cells) for _, cells in design.combinations()]
+        each = [build(job) for job in jobs]
+        self._ids = [self._id(job, built.kernel) for job, built in zip(jobs, each, strict=True)]
+        self.built = dict(zip(self._ids, each, strict=True))
+        """The distinct jobs, by id."""
+        if POINT in design.sizes and len(self.built) < len(each):
+            # Rows that differ in an ignored choice share a job, which must know all their numbers.
+            cells = cells_by_job(design, self._ids)
+            self.built = {job: build(self._job(cells[job])) for job in self.built}
+        self.ignored = self._refuse_unused([built.kernel for built in each])
+        """The keys that make no difference to any job."""
+
+    def manifest(self, device: str = "cpu") -> Manifest:
+        """The description of the result, if this kind of device makes it."""
+        config, kernels = self.config, [built.kernel for built in self.built.values()]
+        random = any(kernel.random for kernel in kernels)
+        runs = config.values["runs"] if random else 1
+        outputs = {name: output for kernel in kernels for name, output in kernel.outputs.items()}
+        keys = sorted((x for x in config.keys.values() if x.role != "setting"), key=dimension_rank)
+        attrs = provenance(self.kind, config.recipe(self.ignored)) | {
+            "device": device,
+            "platform": self.platform,
+            "model": config.model.name,
+            "model_version": config.model.version,
+            "experiment": config.values["experiment"] or "",
+            "measures": " ".join(outputs),
+            "runs": runs,
+            "problem": " ".join(name for name, key in config.keys.items() if key.problem),
+            "keys": json.dumps({key.name: key.name not in self.ignored for key in keys}),
+            "ignored": json.dumps(self._ignored_in_part()),
+            "identity": json.dumps(self._identity()),
+        }
+        infos = {job: self._info(job) for job in self.built}
+        summarised = random and not config.values.get("keep_runs", True)
+        usual = {name: config.keys[name].read(None) for name in self.design.batched}
+        return Manifest(
+            self.design,
+            [infos[job] for job in self._ids],
+            outputs,
+            union_of_labels([own_labels(kernel) for kernel in kernels]),
+            attrs,
+            runs,
+            random,
+            summarised,
+            {name: x for name, x in usual.items() if isinstance(x, int | float)},
         )
-        self.cut([self.tiling(kernel) for kernel in kernels])
-        self.ignored = frozenset.intersection(*(frozenset(kernel.ignores) for kernel in kernels))
-        for name in self.ignored & config.axes.keys():
-            raise InputError(f"{name} cannot be an axis: nothing that you have chosen uses it")
 
-    def cut(self, tilings: Sequence[Tiling]) -> None:
-        """Give each block's units a shape. A resumed sweep keeps the shapes that it began with."""
-        blocks = zip(self._jobs.items(), self._kernels, tilings, strict=True)
-        self.blocks = [Block(*placed, kernel, *tiling) for placed, kernel, tiling in blocks]
-        self.grid = Grid(self.choices, self.numbers, self.runs, tuple(tilings))
-
-    def tiling(self, kernel: Kernel, tile: tuple[int, ...] | None = None) -> Tiling:
-        """The shape of a good unit for a kernel, with this tile if one is given."""
-        memory = BATCH_BYTES * (32 if self.platform == "gpu" else 1)
-        room = max(min(kernel.lanes, memory // self.lane_bytes(kernel)), 1)
-        if tile is None:
-            # Summaries are smaller than runs only if a unit has many runs of each cell.
-            cells = room if self.config.keep_runs else room // min(self.runs, math.isqrt(room))
-            tile = _tile(list(self.numbers.values()), cells)
-        return Tiling(tile, _even_piece(self.runs, max(room // math.prod(tile), 1)))
-
-    def lane_bytes(self, kernel: Kernel) -> int:
-        """The memory of one run in a batch, on the device or on its way to the result."""
-        return max(kernel.lane_bytes, 24 * self._stored)
-
-    def units(self) -> Iterator[Unit]:
-        """Every unit, in order."""
-        return map(self.unit, self.grid.boxes())
-
-    def unit(self, box: Box) -> Unit:
-        """The unit that computes a box, which must have no more runs than its block's units."""
-        return Unit(self.blocks[box.block], self.grid.slices(box), box.runs)
-
-    def batch(self, unit: Unit) -> Batch:
-        """A unit's inputs, padded to its block's shape with copies of its last cell and run."""
-        block, count = unit.block, math.prod(unit.shape[:-1])
-        cell = np.minimum(np.arange(math.prod(block.tile)), count - 1)
-        places = np.unravel_index(cell, unit.shape[:-1]) if unit.cells else ()
-        place = {
-            name: at + cut.start
-            for name, at, cut in zip(self.numbers, places, unit.cells, strict=True)
-        }
-        numbers = {
-            name: values[place.get(name, np.zeros_like(cell))]
-            for name, values in block.job.values.items()
-            if self.config.keys[name].role == "number" and isinstance(values, np.ndarray)
-        }
-        runs = np.minimum(unit.runs.start + np.arange(block.runs), unit.runs[-1]).astype(np.uint32)
-        live = np.outer(np.arange(len(cell)) < count, np.arange(block.runs) < len(unit.runs))
-        return Batch(numbers, runs, live)
-
-    def compute(self, unit: Unit, how: Compute | None = None) -> dict[str, np.ndarray]:
-        """A unit's outputs, each in the unit's shape followed by the output's own axes."""
-        results = (how or unit.block.kernel.compute)(self.batch(unit))
-        cells, runs = math.prod(unit.shape[:-1]), len(unit.runs)
-        arrays = {name: np.asarray(results[name]) for name in unit.block.kernel.outputs}
-        return {
-            name: x[:cells, :runs].reshape(unit.shape + x.shape[2:]) for name, x in arrays.items()
-        }
-
-    def _job(self, index: tuple[int, ...], lengths: Mapping[str, int]) -> Job:
-        config = self.config
-        values: dict[str, Any] = {**config.values, **config.axes}
-        values |= {
-            name: config.axes[name][at] for name, at in zip(self.choices, index, strict=True)
-        }
+    def _job(self, cells: Cells) -> Job:
+        config, design = self.config, self.design
+        values = dict(config.values)
+        values |= {name: axis[cells[design.along[name]][0]] for name, axis in config.axes.items()}
         for name, key in config.keys.items():
             if key.role == "number" and not isinstance(values[name], str | None):
-                values[name] = np.atleast_1d(values[name])
-        along, dtype = {name: name for name in config.axes}, np.dtype(values["precision"])
-        choices = {name: list(config.axes[name]) for name in self.choices}
-        return Job(values, values["seed"], dtype, self.platform, lengths, along, choices)
+                values[name] = design.numbers(name, cells)
+        lengths = {dim: len(cells[dim]) if dim == POINT else n for dim, n in design.sizes.items()}
+        lengths |= {"run": values["runs"]}
+        dtype = np.dtype(values["precision"])
+        return Job(
+            values, values["seed"], dtype, self.platform, lengths, design.along, self._choices
+        )
+
+    def _id(self, job: Job, kernel: Kernel) -> str:
+        """A digest of what decides a job's results, apart from a sweep's runs and numbers."""
+        config, facts = self.config, {}
+        for name in config.deciding():
+            key, value = config.keys[name], job.values[name]
+            if name in _ignores(kernel) or (name == "runs" and self.kind == "sweep"):
+                value = key.read(None)
+            elif name in self.design.batched and isinstance(value, np.ndarray):
+                value = key.read(None) if isinstance(key.read(None), int | float) else "a number"
+            facts[name] = value
+        summarised = kernel.random and not config.values.get("keep_runs", True)
+        code = kernel.variant or self.source
+        return digest([sorted(self._facts(facts).items()), code, summarised])
+
+    def _facts(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Values as JSON can store them. Files count by what they hold, and not by where they are.
+
+        A built-in model's defaults are left out, so that it can gain keys and keep its results.
+        """
+        model, keys = self.config.model, self.config.keys
+        facts = {name: value_content(value) for name, value in values.items()}
+        if self.config.model_source in BUILT_IN:
+            facts = {n: x for n, x in facts.items() if x != value_content(keys[n].read(None))}
+        return {"model": model.name, "model version": model.version} | facts
+
+    def _identity(self) -> dict[str, str]:
+        config = self.config
+        left_out = {*self.ignored, *["runs"] * (self.kind == "sweep")}
+        facts = self._facts({n: x for n, x in config.deciding().items() if n not in left_out})
+        facts[CODE] = sorted({x.kernel.variant or self.source for x in self.built.values()})
+        facts |= {"points": config.tabled} if config.tabled else {}
+        facts |= {} if config.values.get("keep_runs", True) else {"keep_runs": False}
+        return {name: digest(fact) for name, fact in facts.items()}
+
+    def _info(self, job_id: str) -> JobInfo:
+        job, kernel = built = self.built[job_id]
+        numbers = (name for name in self.design.batched if isinstance(job.values[name], np.ndarray))
+        reads = [name for name in numbers if name not in kernel.ignores]
+        return JobInfo(job_id, reads, kernel.cycle, built.lanes)
+
+    def _refuse_unused(self, kernels: Sequence[Kernel]) -> frozenset[str]:
+        config, reasons = self.config, [_ignores(kernel) for kernel in kernels]
+        ignored = [name for name in config.deciding() if all(name in each for each in reasons)]
+        for name in ignored:
+            why = reasons[0][name] if all(x[name] == reasons[0][name] for x in reasons) else _UNUSED
+            if name in config.axes:
+                what = "a column of points" if name in config.tabled else "an axis"
+                raise InputError(f"{name} cannot be {what}: it has no effect {why}")
+            if name in config.typed and not _is_idle(config.keys[name], config.values[name]):
+                raise InputError(f"{name} has no effect {why}: leave it out")
+        return frozenset(ignored)
+
+    def _ignored_in_part(self) -> list[dict[str, Any]]:
+        """For each combination of choices that ignores keys which vary: its labels, and those."""
+        design, found = self.design, []
+        choices = [name for name in design.along if name in self._choices]
+        for number, cells in design.combinations():
+            job, kernel = self.built[self._ids[number]]
+            if keys := [name for name in design.along if name in kernel.ignores]:
+                words = [name for name in design.along if isinstance(job.values[name], str)]
+                places = {name: cells[design.along[name]][:1] for name in (*choices, *words)}
+                where = {n: design.coords[n][x].item() for n, x in places.items() if n not in keys}
+                found.append({"where": where, "keys": keys})
+        return list({json.dumps(entry): entry for entry in found}.values())
 
 
-def _all_labels(kernels: Sequence[Kernel]) -> dict[str, np.ndarray]:
-    """Along each of the outputs' own axes, the labels that any kernel has."""
-    labels: dict[str, np.ndarray] = {}
-    for kernel in kernels:
-        for dim in dict.fromkeys(dim for output in kernel.outputs.values() for dim in output.dims):
-            own = np.asarray(kernel.coords[dim])
-            known = labels.setdefault(dim, own)
+def own_labels(kernel: Kernel) -> dict[str, np.ndarray]:
+    """The labels along the axes that a kernel's outputs have."""
+    dims = (dim for output in kernel.outputs.values() for dim in output.dims)
+    labels = {dim: np.asarray(kernel.coords[dim]) for dim in dims}
+    return {dim: x.astype(object) if x.dtype.kind == "U" else x for dim, x in labels.items()}
+
+
+def union_of_labels(several: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Along each axis, every label that occurs: numbers in order, and words as they come."""
+    union: dict[str, np.ndarray] = {}
+    for labels in several:
+        for dim, own in labels.items():
+            known = union.setdefault(dim, own)
             if not np.array_equal(known, own):
                 both = dict.fromkeys([*known.tolist(), *own.tolist()])
                 if known.dtype.kind in "iuf" and own.dtype.kind in "iuf":
-                    labels[dim] = np.array(sorted(both))
+                    union[dim] = np.array(sorted(both))
                 else:
-                    labels[dim] = np.array([*dict.fromkeys(map(str, both))], object)
-    return labels
+                    union[dim] = np.array([*dict.fromkeys(map(str, both))], object)
+    return union
 
 
-def _tile(lengths: Sequence[int], cells: int) -> tuple[int, ...]:
-    """A tile of at most so many cells, which lie next to each other in the result."""
-    tile = []
-    for length in reversed(lengths):
-        tile.append(_even_piece(length, cells))
-        cells = max(cells // length, 1)
-    return tuple(reversed(tile))
+def _ignores(kernel: Kernel) -> dict[str, str]:
+    """The keys that make no difference to a kernel, each with the reason."""
+    own: Collection[str] = kernel.ignores
+    reasons = dict(own) if isinstance(own, Mapping) else dict.fromkeys(own, _UNUSED)
+    certain = {} if kernel.random else dict.fromkeys(["runs", "seed"], "where nothing is random")
+    return reasons | certain
 
 
-def _even_piece(length: int, most: int) -> int:
-    """The length of the fewest, most even pieces of at most `most`."""
-    return math.ceil(length / math.ceil(length / most))
+def _is_idle(key: Key, value: Any) -> bool:
+    """Whether a value asks for nothing that its key's default would not do."""
+    return value_content(value) == value_content(key.read(None)) or (key.name, value) == ("runs", 1)
+
+
+def _source(config: Config) -> str:
+    """What can be seen of the code of a user's model, for kernels that give no digest of it."""
+    path, build = Path(config.model_source.rpartition(":")[0]), config.model.build
+    if path.suffix == ".py":
+        return digest(path.read_bytes())
+    if not getattr(build, "__module__", "").startswith("geopool."):
+        with suppress(OSError, TypeError):
+            return inspect.getsource(build)
+    return ""
+
+
+def value_content(value: Any) -> Any:
+    """A key's value or axis as JSON can store it, with a file's contents in place of its path."""
+    if isinstance(value, np.ndarray):
+        return content(value)
+    if isinstance(value, list | tuple):
+        return [value_content(item) for item in value]
+    return [value.label, value.digest] if isinstance(value, Named) else value

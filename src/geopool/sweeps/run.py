@@ -1,106 +1,225 @@
-"""Running a sweep from start to finish."""
+"""Units computed on this machine's cores or GPUs, with the self-check, within its memory."""
 
-from pathlib import Path
-from typing import Any
+import ctypes
+import itertools
+import json
+import math
+import queue
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from types import TracebackType
+from typing import Any, Self, TypeVar
 
-import xarray as xr
+import jax
+import numpy as np
+import psutil
 
-from geopool.devices import find_devices
-from geopool.errors import InputError
-from geopool.results import open_result
-from geopool.sweeps import resume
-from geopool.sweeps.assemble import in_memory
-from geopool.sweeps.capacity import refuse_past_limits, refuse_past_memory
-from geopool.sweeps.config import Config, resolve
-from geopool.sweeps.crew import Crew
-from geopool.sweeps.describe import describe
-from geopool.sweeps.destination import result_path
-from geopool.sweeps.estimate import Estimate, estimate
-from geopool.sweeps.grid import WHOLE, Shard
-from geopool.sweeps.ledger import Ledger, joint_attributes
-from geopool.sweeps.plan import Plan
-from geopool.sweeps.resume import Progress
+from geopool.devices import cores, running_on
+from geopool.errors import GeopoolError
+from geopool.models import Batch
+from geopool.models.contract import Agreement
+from geopool.sweeps.capacity import fitting
+from geopool.sweeps.checkpoint import Chunk
+from geopool.sweeps.design import mesh_shape
+from geopool.sweeps.plan import Built, own_labels
+from geopool.sweeps.store import Shape, Unit
+from geopool.sweeps.summaries import summarise
 
-LOAD_BYTES = 2**28
-"""The size up to which a result in a file is handed over in memory, and the file closed."""
+T = TypeVar("T")
+
+AHEAD = 3
+"""The units under way or waiting, for each worker."""
+
+WAKE_SECONDS = 0.25
+"""A signal that lands on another thread is handled only when the main one next wakes."""
+
+PROGRAM_BYTES = 2**30
+"""How far the process may grow before it forgets its compiled programs."""
+
+_OUT_OF_MEMORY = ("resource_exhausted", "out of memory")
 
 
-def sweep(**keys: Any) -> xr.Dataset:
-    """Run a model over a grid. Each key that is given a list or a range becomes a dimension.
+class Runner:
+    """One process's workers, which any thread may give units.
 
-    With `out`, the sweep keeps checkpoints and streams to that file. With `dry_run` or `shard`
-    there is no result, and the dataset holds only the estimate or the count of runs.
-
-    >>> ds = sweep(agents=5, rounds=20, bias=0.3, c=[0, 0.5], epsilon="0..2", runs=4)
-    >>> ds.brier.dims
-    ('c', 'epsilon', 'run')
+    Workers are threads, since compiled code does not hold Python's lock. They share each
+    compilation, and they cannot outlive the process.
     """
-    config = resolve(keys)
-    job = Sweep(config)
-    if config.values["out"] is not None:
-        job.aim(result_path(config.values["out"]))
-    elif config.values["shard"]:
-        raise InputError("shard needs out=FILE.nc, the same for every shard")
-    if config.values["dry_run"]:
-        return xr.Dataset(job.estimate()._asdict())
-    if job.ledger is None:
-        return job.in_memory()
-    job.run()
-    if config.values["shard"]:
-        return xr.Dataset({"runs_left": Ledger(job.ledger.out, job.ledger.layout).left()})
-    result = open_result(job.ledger.out)
-    if result.nbytes <= LOAD_BYTES:
-        result.load().close()
-    return result
+
+    def __init__(
+        self, built: Mapping[str, Built], devices: Sequence[jax.Device], summarised: bool = False
+    ) -> None:
+        run_bytes = max(each.lane_bytes for each in built.values())
+        self.workers, self.batch_bytes = fitting(run_bytes, workers_for(devices))
+        self._built = built
+        self._summarised = summarised
+        self._lanes = {job: max(self.batch_bytes // x.lane_bytes, 1) for job, x in built.items()}
+        """By job, the most runs that there is known to be room for at once."""
+        self._checks: list[Future[Agreement]] = []
+        self._begun: set[str] = set()
+        self._resident: int | None = None
+        self._idle: queue.SimpleQueue[jax.Device] = queue.SimpleQueue()
+        for device in self.workers:
+            self._idle.put(device)
+        self._pool = ThreadPoolExecutor(len(self.workers), "geopool")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, _: object, __: TracebackType | None
+    ) -> None:
+        # An interruption does not wait for the units that are under way.
+        self._pool.shutdown(wait=kind is None or issubclass(kind, Exception), cancel_futures=True)
+
+    @property
+    def self_check(self) -> str:
+        """As JSON, what the self-checks have found."""
+        return json.dumps([check.result()._asdict() for check in self._checks if check.done()])
+
+    def check(self, unit: Unit) -> None:
+        """Begin the self-check on a unit. `run` gives nothing more until it has passed."""
+        self._checks.append(self.submit(self._check, unit))
+
+    def submit(self, work: Callable[[Unit], T], unit: Unit) -> Future[T]:
+        """Have the next idle worker do something with a unit."""
+
+        def on_device() -> T:
+            device = self._idle.get()
+            try:
+                with running_on(device):
+                    return work(unit)
+            finally:
+                self._idle.put(device)
+
+        if unit.job not in self._begun:
+            self._begun.add(unit.job)
+            self._limit_programs()
+        return self._pool.submit(on_device)
+
+    def run(self, units: Iterable[Unit], ordered: bool = False) -> Iterator[Chunk]:
+        """The chunks of some units, in their order or else as they finish."""
+        futures = (self.submit(self.compute, unit) for unit in units)
+        running = list(itertools.islice(futures, max(AHEAD * len(self.workers), 1)))
+        while running:
+            for check in list(self._checks):
+                first_done([check]).result()
+            finished = first_done(running[:1] if ordered else running)
+            running.remove(finished)
+            yield finished.result()
+            running += itertools.islice(futures, 1)
+
+    def compute(self, unit: Unit) -> Chunk:
+        """Compute a unit on this thread's device."""
+        kernel, batch = self._built[unit.job].kernel, self.batch(unit)
+        results = self._fitted(unit.job, batch, lambda shape: _in_parts(kernel, batch, shape))
+        points, dtype = unit.size // len(unit.runs), self._built[unit.job].job.dtype
+        arrays = {
+            name: np.ascontiguousarray(x[:points, : len(unit.runs)], dtype)
+            for name, x in results.items()
+        }
+        if self._summarised:
+            arrays = {name: summarise(x, kernel.outputs[name].blanks) for name, x in arrays.items()}
+        return Chunk(unit.job, unit.points, unit.runs, arrays | own_labels(kernel))
+
+    def batch(self, unit: Unit) -> Batch:
+        """A unit's inputs, padded to its shape with copies of its last point and run."""
+        values, shape = self._built[unit.job].job.values, mesh_shape(unit.points)
+        points, runs = (np.arange(length) for length in unit.shape)
+        ignored = {name: x[:1] for name, x in values.items() if isinstance(x, np.ndarray)}
+        read = {name: np.broadcast_to(x, shape).ravel() for name, x in unit.points.items()}
+        numbers = {name: x.take(points, mode="clip") for name, x in (ignored | read).items()}
+        live = np.outer(points < math.prod(shape), runs < len(unit.runs))
+        return Batch(numbers, np.minimum(unit.runs[0] + runs, unit.runs[-1]).astype("u4"), live)
+
+    def _check(self, unit: Unit) -> Agreement:
+        check, batch = self._built[unit.job].kernel.check, self.batch(unit)
+        assert check is not None
+        found = self._fitted(unit.job, batch, lambda shape: check(next(_parts(batch, shape))[1]))
+        if not found.passed:
+            self.compute(unit)  # A rule that gives NaN has a better error of its own.
+            raise GeopoolError(
+                f"the self-check failed: {found.differing} of {found.runs} runs differ from "
+                f"{found.method}. Try precision=float64, or another version of JAX"
+            )
+        return found
+
+    def _fitted(self, job: str, batch: Batch, work: Callable[[Shape], T]) -> T:
+        """Try `work` on smaller and smaller parts of a batch, until memory does not run out."""
+        while True:
+            points, runs = batch.live.shape
+            while points * runs > self._lanes[job]:
+                points, runs = (points, -(-runs // 2)) if runs > 1 else (-(-points // 2), 1)
+            try:
+                return work((points, runs))
+            except (MemoryError, RuntimeError, ValueError) as error:
+                said = any(sign in str(error).lower() for sign in _OUT_OF_MEMORY)
+                if not (said or isinstance(error, MemoryError)):
+                    raise
+                if points * runs == 1:
+                    raise GeopoolError("the device ran out of memory on a single run") from error
+                self._lanes[job] = min(self._lanes[job], points * runs - 1)
+
+    def _limit_programs(self) -> None:
+        """Each job may compile programs of its own, and thousands would fill the memory."""
+        if self._resident is None:
+            self._resident = _resident()
+        elif _resident() > self._resident + PROGRAM_BYTES:
+            release_freed()
+            if _resident() > self._resident + PROGRAM_BYTES:
+                jax.clear_caches()
+                self._resident, self._begun = _resident(), set()
 
 
-def _silent(_done: int, _total: int) -> None:
-    """Show no progress."""
+def workers_for(devices: Sequence[jax.Device]) -> list[jax.Device]:
+    """The device of each worker: one per core, or two per GPU to hide their work on the host."""
+    count = max(cores(), len(devices)) if devices[0].platform == "cpu" else 2 * len(devices)
+    return list(itertools.islice(itertools.cycle(devices), count))
 
 
-class Sweep:
-    """A sweep that has been checked and planned for this machine's devices, or for a `platform`."""
+def first_done(futures: Sequence[Future[T]]) -> Future[T]:
+    """The first of these futures to have finished, once one has."""
+    while not (done := [future for future in futures if future.done()]):
+        wait(futures, WAKE_SECONDS, FIRST_COMPLETED)
+    return done[0]
 
-    def __init__(self, config: Config, platform: str | None = None) -> None:
-        if config.values["shard"] and not config.values["checkpoint"]:
-            raise InputError("shard needs checkpoint=true: that is where its work is kept")
-        self.config = config
-        self.shard: Shard = config.values["shard"] or WHOLE
-        self.devices = find_devices("cpu" if platform else config.values["device"])
-        self.plan = Plan(config, platform or self.devices[0].platform)
-        refuse_past_limits(self.plan)
-        self.layout = describe(self.plan, self.devices[0])
-        self.ledger: Ledger | None = None
-        """What is done already, once the sweep has been aimed at a file."""
 
-    def aim(self, out: Path) -> Ledger:
-        """Choose the file to write, or refuse it. Nothing is written yet."""
-        self.ledger = resume.settle(self.plan, self.layout, out, self.shard)
-        return self.ledger
+def release_freed() -> None:
+    """Hand back what glibc keeps of each compilation's memory: some hundreds of megabytes."""
+    if psutil.LINUX and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
-    def estimate(self) -> Estimate:
-        """Time a few units, and write nothing."""
-        crew = Crew(self.plan, self.devices)
-        if self.ledger is None:
-            return estimate(crew, self.layout, self.layout.total, on_disk=False)
-        return estimate(crew, self.ledger.layout, self.ledger.left(self.shard), on_disk=True)
 
-    def in_memory(self) -> xr.Dataset:
-        """The result, with no file and no checkpoint."""
-        refuse_past_memory(self.layout)
-        crew = Crew(self.plan, self.devices)
-        pieces = crew.pieces(self.plan.grid.boxes())
-        return in_memory(
-            self.layout, pieces, lambda: joint_attributes([{"self_check": crew.self_check}])
-        )
+def _resident() -> int:
+    return int(psutil.Process().memory_info().rss)
 
-    def run(self, progress: Progress = _silent) -> None:
-        """Compute what the file lacks, and write it. A shard only adds to its checkpoint."""
-        assert self.ledger is not None
-        crew = Crew(self.plan, self.devices)
-        if not self.config.values["checkpoint"]:
-            resume.stream(crew, self.ledger, progress)
-        elif not self.config.values["shard"]:
-            resume.complete(crew, self.ledger, progress)
-        elif not self.ledger.finished:
-            resume.compute_shard(crew, self.ledger, self.shard, progress)
+
+def _in_parts(kernel: Any, batch: Batch, shape: Shape) -> dict[str, np.ndarray]:
+    whole: dict[str, np.ndarray] = {}
+    for index, part in _parts(batch, shape):
+        results = kernel.compute(part)
+        # JAX computes in the background, and reports an error only when its result is read.
+        arrays = {name: np.asarray(results[name]) for name in kernel.outputs}
+        if shape == batch.live.shape:
+            return arrays
+        for name, x in arrays.items():
+            if name not in whole:
+                whole[name] = np.zeros(batch.live.shape + x.shape[2:], x.dtype)
+            view = whole[name][index]
+            view[...] = x[: view.shape[0], : view.shape[1]]
+    return whole
+
+
+def _parts(batch: Batch, shape: Shape) -> Iterator[tuple[tuple[slice, ...], Batch]]:
+    """Each part of a batch that has live runs, padded to `shape`, and where it lies."""
+    if shape == batch.live.shape:
+        yield (), batch
+        return
+    starts = (range(0, n, piece) for n, piece in zip(batch.live.shape, shape, strict=True))
+    for point, run in itertools.product(*starts):
+        index = slice(point, point + shape[0]), slice(run, run + shape[1])
+        if (live := batch.live[index]).any():
+            points, runs = ((0, want - n) for want, n in zip(shape, live.shape, strict=True))
+            numbers = {n: np.pad(x[index[0]], points, "edge") for n, x in batch.numbers.items()}
+            padded = np.pad(batch.runs[index[1]], runs, "edge")
+            yield index, Batch(numbers, padded, np.pad(live, (points, runs)))

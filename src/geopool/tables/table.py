@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from geopool.errors import InputError, unknown
-from geopool.tables.numerals import read_number
+from geopool.tables.numerals import MISSING, NUMERAL, read_number
 
 
 class Table:
@@ -77,9 +77,21 @@ class Table:
         """A column as floats, with NaN where a cell has no value."""
         return self.block([self.place(name)])[:, 0]
 
+    def values(self, name: str) -> np.ndarray:
+        """A column as floats if all its cells are numbers, or else as floats, words and Nones."""
+        cells = self.text(name)
+        words = {x for x in set(cells) if not NUMERAL.fullmatch(x) and x.lower() not in MISSING}
+        is_word = np.fromiter(map(words.__contains__, cells), bool, len(cells))
+        numbers = self._numbers(np.where(is_word, "", cells)[:, None], [self.place(name)])[:, 0]
+        if not np.isnan(numbers).any():
+            return numbers
+        return np.where(is_word, cells, np.where(np.isnan(numbers), None, numbers))  # type: ignore[call-overload]
+
     def block(self, places: Sequence[int]) -> np.ndarray:
         """The columns at these positions as floats, with NaN where a cell has no value."""
-        cells = self.cells[:, places]
+        return self._numbers(self.cells[:, places], places)
+
+    def _numbers(self, cells: np.ndarray, places: Sequence[int]) -> np.ndarray:
         # Python reads plain decimals quickly, but it also takes 1_0 and inf for numbers.
         if not self._decimal_comma and "_" not in "".join(cells.flat):
             with suppress(ValueError):

@@ -1,1 +1,1 @@
-"""Searches for the parameters at which a community does best."""
+"""Searches for the numbers at which a model does best."""

@@ -145,13 +145,13 @@ class _Optimiser:
     def __init__(self, problem: Problem, at: np.ndarray) -> None:
         self._problem = problem
         self._name = problem.values["optimizer"]
-        self._state = runtime.jit(_begin, problem.program.platform, static=1)(self._name, at)
+        self._state = runtime.jit(_begin, problem.built.job.platform, static=1)(self._name, at)
 
     def step(self, slope: np.ndarray, at: np.ndarray, radius: float) -> np.ndarray:
         """The next step, or zeros if no way is both downhill and within bounds."""
         spans = self._problem.spans
         slope = np.where(moved(spans, at, -np.sign(slope)) == at, 0, slope)
-        propose = runtime.jit(_propose, self._problem.program.platform, static=1)
+        propose = runtime.jit(_propose, self._problem.built.job.platform, static=1)
         proposed, self._state = propose(self._name, slope, self._state, at)
         if not slope.any():
             return slope

@@ -1,191 +1,131 @@
-"""The loss of candidates, and its slope, from the sweep's own simulation.
+"""The loss of candidates, and its slope, as points that the sweep's core evaluates.
 
-Every candidate sees the same flips. The search uses the first `runs` runs of the seed, and the
+Every candidate sees the same draws. The search uses the first `runs` runs of the seed, and the
 report uses the next `runs`.
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import replace
 
-import jax
 import numpy as np
-from jax import Array
 
-from geopool import runtime
 from geopool.errors import InputError
-from geopool.models import Batch
-from geopool.models.community.engine.schedule import simulate
-from geopool.models.community.engine.structure import Structure, World
-from geopool.sweeps.execute import execute
+from geopool.models import Batch, Output
+from geopool.sweeps.design import Mesh, even_piece
+from geopool.sweeps.plan import Built
+from geopool.sweeps.store import Compute, Shape, Store, Unit
 from geopool.tuning.problem import Problem
 
 WIDTH = 24
-"""The candidates in a batch, which share the work of drawing its flips."""
+"""The candidates in a batch, which share the work of drawing."""
 
 SLOPE_WIDTH = 3
 
-BATCH_BYTES = 2**26
-CPU_RUNS = 96
+CPU_PIECES = 6
+"""A candidate's runs are cut into at least so many batches, for the cores to share."""
 
-Readings = dict[str, np.ndarray]
+
+def jobs_of(cell: str, problem: Problem) -> dict[str, Built]:
+    """A cell's jobs: for the objective alone, for it with its slopes, and for every output."""
+    (job, kernel), objective = problem.built, problem.objective
+
+    def with_slopes(batch: Batch) -> dict[str, np.ndarray]:
+        assert kernel.slopes is not None
+        values, slopes = zip(*(kernel.slopes(batch, name) for name in job.tuned), strict=True)
+        return {objective: values[0], "slopes": np.stack(slopes, axis=-1)}
+
+    alone = replace(kernel, outputs={objective: kernel.outputs[objective]})
+    outputs = {**alone.outputs, "slopes": Output("the derivatives", ("parameter",))}
+    sloped = replace(alone, compute=with_slopes, outputs=outputs, coords={"parameter": job.tuned})
+    kernels = {"losses": alone, "slopes": sloped, "report": kernel}
+    return {f"{cell} {kind}": Built(job, each) for kind, each in kernels.items()}
 
 
 class Landscape:
-    """Evaluates candidates, which are positions by [candidate, parameter].
+    """Evaluates one cell's candidates, which are positions by [candidate, parameter]."""
 
-    `tick` is told of the runs in each finished batch, and may raise to stop the search.
-    """
-
-    def __init__(
-        self,
-        problem: Problem,
-        workers: Sequence[jax.Device],
-        tick: Callable[[int], None] = lambda _: None,
-    ) -> None:
+    def __init__(self, cell: str, problem: Problem, store: Store, compute: Compute) -> None:
         self.problem = problem
-        self.workers = workers
         self.evaluations = 0
-        """The candidates simulated on the search's flips."""
-        self._tick = tick
+        """The candidates simulated on the search's draws."""
+        self._cell, self._store, self._compute = cell, store, compute
         self._known: dict[tuple[float, ...], float] = {}
-        self._objective = problem.values["objective"]
 
-        program = problem.program
-        lane = 4 * program.structure.dtype.itemsize * len(program.world.kind)
-        room = BATCH_BYTES // (lane * len(program.world.chances))
-        room = 32 * room if program.platform == "gpu" else min(room, WIDTH * CPU_RUNS)
-        self._width = min(max(room, 1), WIDTH)
-        pieces = math.ceil(problem.runs / max(room // self._width, 1))
-        self._runs = math.ceil(problem.runs / pieces)
+        lanes, runs = problem.built.lanes, problem.runs
+        width = min(lanes, WIDTH)
+        pieces = CPU_PIECES if problem.built.job.platform == "cpu" else 1
+        step = even_piece(runs, min(lanes // width, math.ceil(runs / pieces)))
+        self._shapes: dict[str, Shape] = dict.fromkeys(["losses", "report"], (width, step))
+        self._shapes["slopes"] = min(width, SLOPE_WIDTH), step
 
     def losses(self, positions: np.ndarray) -> np.ndarray:
-        """The mean loss on the search's flips."""
+        """The mean loss on the search's draws."""
         wanted = list(map(tuple, positions))
         new = [position for position in dict.fromkeys(wanted) if position not in self._known]
-        for start in range(0, len(new), WIDTH):
-            some = new[start : start + WIDTH]
-            means = self.measure(np.array(some))[self._objective][:, 0].mean(axis=1)
-            self._known.update(zip(some, means, strict=True))
+        for start in range(0, len(new), 4 * WIDTH):
+            some = new[start : start + 4 * WIDTH]
+            found = self._evaluate("losses", np.array(some))[self.problem.objective]
+            self._known.update(zip(some, self.problem.sign * found.mean(axis=1), strict=True))
         self.evaluations += len(new)
         return np.array([self._known[position] for position in wanted])
 
     def slopes(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mean loss on the search's flips, and its derivatives by [candidate, parameter]."""
-        spans = self.problem.spans
-        along = [
-            self._gather(partial(self._differentiate, span.name), positions, SLOPE_WIDTH, 0)
-            for span in spans
-        ]
+        """The mean loss on the search's draws, and its derivatives by [candidate, parameter]."""
+        problem, found = self.problem, self._evaluate("slopes", positions)
         self.evaluations += len(positions)
-        slopes = np.stack([readings["slope"][:, 0].mean(axis=1) for readings in along], axis=1)
-        rates = np.stack([span.rate(x) for span, x in zip(spans, positions.T, strict=True)], 1)
-        return along[0][self._objective][:, 0].mean(axis=1), np.where(rates > 0, slopes, 0) * rates
-
-    def measure(self, positions: np.ndarray, fresh: bool = False) -> Readings:
-        """Every measure by [candidate, audience, run]: everyone first, then each kind."""
-        return self._gather(self._simulate, positions, WIDTH, self.problem.runs * fresh)
-
-    def first_batch(self, positions: np.ndarray, width: int = WIDTH) -> Batch:
-        """A batch of the shape that is compiled."""
-        return next(self._batches(positions, width, 0))[1]
-
-    def compile_slopes(self) -> None:
-        """Compile what `slopes` needs, while other cores are busy with losses."""
-        batch = self.first_batch(np.zeros((1, len(self.problem.spans))), SLOPE_WIDTH)
-        self._differentiate("", batch._replace(live=np.zeros_like(batch.live)))
-
-    def _batches(
-        self, positions: np.ndarray, width: int, first: int
-    ) -> Iterator[tuple[Any, Batch]]:
-        """Batches of one padded shape, each with its places by [candidate, run]."""
-        problem, width = self.problem, min(width, self._width)
-        sources = {x for by_kind in problem.program.sources.values() for x in by_kind}
-        keys = (source for source in sources if isinstance(source, str))
-        numbers = {key: np.full(len(positions), problem.values[key]) for key in keys}
-        numbers |= {s.name: s.value(x) for s, x in zip(problem.spans, positions.T, strict=True)}
-        for top in range(0, len(positions), width):
-            cells = top + np.arange(width)
-            padded = {name: x.take(cells, mode="clip").astype(float) for name, x in numbers.items()}
-            for left in range(0, problem.runs, self._runs):
-                runs = left + np.arange(self._runs)
-                live = np.outer(cells < len(positions), runs < problem.runs)
-                places = np.s_[top : top + width, left : left + self._runs]
-                yield places, Batch(padded, (first + runs).astype(np.uint32), live)
-
-    def _gather(
-        self, compute: Callable[[Batch], Readings], positions: np.ndarray, width: int, first: int
-    ) -> Readings:
-        def task(places: Any, batch: Batch) -> tuple[Any, Readings]:
-            readings = compute(batch)
-            self._refuse_nan(batch, readings)
-            self._tick(int(batch.live.sum()))
-            return places, {name: values[batch.live] for name, values in readings.items()}
-
-        tasks = (partial(task, *part) for part in self._batches(positions, width, first))
-        whole: Readings = {}
-        for places, readings in execute(tasks, self.workers):
-            for name, values in readings.items():
-                shape = (len(positions), self.problem.runs, values.shape[-1])
-                whole.setdefault(name, np.empty(shape))[places].flat = values
-        return {
-            name: _stratified(x.swapaxes(1, 2), self.problem.cycle) for name, x in whole.items()
-        }
-
-    def _simulate(self, batch: Batch) -> Readings:
-        return dict(jax.device_get(self.problem.program.run(batch).totals))
-
-    def _differentiate(self, name: str, batch: Batch) -> Readings:
-        program, cells = self.problem.program, len(batch.live)
-        numbers = program.numbers(batch.numbers, cells)
-        tangents = {
-            number: np.outer([source == name for source in sources], np.ones(cells))
-            for number, sources in program.sources.items()
-        }
-        compiled = runtime.jit(_with_slope, program.platform, static=2)
-        inputs = program.world, numbers, tangents, batch.runs, batch.live
-        return dict(jax.device_get(compiled(program.structure, self._objective, *inputs)))
-
-    def _refuse_nan(self, batch: Batch, readings: Readings) -> None:
-        """Name the rule that gave NaN, or else the objective."""
-        measures = self.problem.program.structure.measures
-        faults = {m.name: readings[m.name] > 0 for m in measures if m.watches}
-        faults[self._objective] = np.isnan(readings[self._objective])
-        for name, faulty in faults.items():
-            for cell, run in np.argwhere(faulty[..., 0] & batch.live)[:1]:
-                tuned = (f"{s.name}={batch.numbers[s.name][cell]:g}" for s in self.problem.spans)
-                where = [*self.problem.place, *tuned]
-                raise InputError(f"{name} gave NaN at {' '.join(where)} run={batch.runs[run]}")
-
-
-def _stratified(values: np.ndarray, cycle: int) -> np.ndarray:
-    """Runs with the same mean, less the differences between the truths that they take in turn.
-
-    Those differences are no sampling error, since every truth has just its share of the runs.
-    """
-    runs, mean = values.shape[-1], values.mean(axis=-1, keepdims=True)
-    by_truth = values.reshape(*values.shape[:-1], -1, cycle)
-    with np.errstate(invalid="ignore"):
-        errors = (by_truth - by_truth.mean(axis=-2, keepdims=True)).reshape(values.shape)
-        return np.where(
-            np.isinf(mean), mean, mean + errors * math.sqrt((runs - 1) / (runs - cycle))
+        losses, slopes = (
+            problem.sign * found[x].mean(axis=1) for x in (problem.objective, "slopes")
         )
+        rates = np.stack([x.rate(at) for x, at in zip(problem.spans, positions.T, strict=True)], 1)
+        return losses, np.where(rates > 0, slopes, 0) * rates
 
+    def fresh_losses(self, positions: np.ndarray) -> np.ndarray:
+        """The loss on the report's draws, by [candidate, run]."""
+        found = self._evaluate("losses", positions, fresh=True)[self.problem.objective]
+        return self.problem.sign * self._stratified(found)
 
-def _with_slope(
-    structure: Structure,
-    objective: str,
-    world: World,
-    numbers: Mapping[str, Array],
-    tangents: Mapping[str, Array],
-    runs: Array,
-    live: Array,
-) -> dict[str, Array]:
-    """The measures, with the objective's derivative. Forward mode keeps nothing of past rounds."""
+    def report(self, position: np.ndarray) -> dict[str, np.ndarray]:
+        """Every output of one candidate on the report's draws, with runs along the last axis."""
+        found = self._evaluate("report", position[None], fresh=True)
+        return {name: self._stratified(np.moveaxis(x[0], 0, -1)) for name, x in found.items()}
 
-    def totals(numbers: Mapping[str, Array]) -> dict[str, Array]:
-        return simulate(structure, world, numbers, runs, live).totals
+    def first_unit(self, kind: str, positions: np.ndarray) -> Unit:
+        """A unit of the shape that is compiled, with an even choice of these candidates."""
+        shape = self._shapes[kind]
+        points = self._points(positions[:: math.ceil(len(positions) / shape[0])])
+        return Unit(f"{self._cell} {kind}", points, range(shape[1]), shape)
 
-    values, slopes = jax.jvp(totals, (numbers,), (tangents,))
-    return {**values, "slope": slopes[objective]}
+    def _points(self, positions: np.ndarray) -> Mesh:
+        return {x.name: x.value(at) for x, at in zip(self.problem.spans, positions.T, strict=True)}
+
+    def _evaluate(
+        self, kind: str, positions: np.ndarray, fresh: bool = False
+    ) -> Mapping[str, np.ndarray]:
+        problem, points = self.problem, self._points(positions)
+        first = problem.runs * (fresh and problem.built.kernel.random)
+        runs, job = range(first, first + problem.runs), f"{self._cell} {kind}"
+        names = {"report": [*problem.built.kernel.outputs], "slopes": [problem.objective, kind]}
+        outputs = names.get(kind, [problem.objective])
+        found = self._store.evaluate(job, points, runs, outputs, self._shapes[kind], self._compute)
+        for point, run in np.argwhere(np.isnan(found[problem.objective]))[:1]:
+            where = [*problem.place, *(f"{name}={x[point]:g}" for name, x in points.items())]
+            raise InputError(f"{problem.objective} gave NaN at {' '.join(where)} run={runs[run]}")
+        return found
+
+    def _stratified(self, values: np.ndarray) -> np.ndarray:
+        """Runs with the same mean, less the differences between the cases that they take in turn.
+
+        Those differences are no sampling error, since every case has just its share of the runs.
+        """
+        runs, cycle = values.shape[-1], self.problem.built.kernel.cycle
+        if cycle == 1:
+            return values
+        mean, by_case = (
+            values.mean(-1, keepdims=True),
+            values.reshape(*values.shape[:-1], -1, cycle),
+        )
+        with np.errstate(invalid="ignore"):
+            errors = (by_case - by_case.mean(axis=-2, keepdims=True)).reshape(values.shape)
+            even = mean + errors * math.sqrt((runs - 1) / (runs - cycle))
+        return np.where(np.isfinite(mean), even, values)

@@ -1,4 +1,4 @@
-"""One cell of a search: the community, the spans of its parameters, and how to simulate it."""
+"""A search's keys, read and checked, and the problem that they set in each cell."""
 
 import math
 from collections.abc import Mapping
@@ -7,46 +7,103 @@ from typing import Any
 
 import numpy as np
 
+from geopool.config import Request, from_python
 from geopool.errors import InputError, unknown
-from geopool.keys import Key, label_of
-from geopool.models import Job
-from geopool.models.community import kinds
-from geopool.models.community.engine.structure import SHARED, Tier
-from geopool.models.community.engine.tiers import make_tier
-from geopool.models.community.measures import MEASURES
-from geopool.models.community.program import Program, make_program
-from geopool.rules.updates import AT_MOST_ONE
+from geopool.keys import Key, Number, is_axis, is_unset, label_of, list_of, one_of, text
+from geopool.models import Job, Kernel, find_model
+from geopool.sweeps.config import Config, resolve
+from geopool.sweeps.plan import Built
 from geopool.tuning.spans import Span
 
-DIAMETERS = {"l1": 2.0, "l2": math.sqrt(2), "hellinger": 1.0, "jensen_shannon": 1.0}
-"""For each built-in distance, the epsilon from which everyone is heard."""
-
-ALWAYS_MEASURED = ("gap", "brier_scaled")
+MAX_PARAMETERS = 3
+MAX_RUNS = 200_000
+MAX_CELLS = 1000
+MAX_STARTS = 100_000
 
 EVALUATIONS = 80
 """About how many candidates a search simulates."""
 
-MAX_STARTS = 100_000
+OPTIMIZERS = ("lbfgs", "adam", "adabelief", "rmsprop", "sign_sgd")
+"""Each is a function of optax."""
 
-WORTH_GROUPING = 5e6
-"""The flips of one candidate from which a grouped tier repays its compilation."""
+TAKEN = ("start", "descent", "step", "loss", "ending", "converged", "evaluations")
+"""The names in a result that a model's key would collide with."""
+
+
+def _read_parameters(given: Any) -> tuple[str, ...]:
+    names = list_of(text)(given)
+    if not 1 <= len(set(names)) == len(names) <= MAX_PARAMETERS:
+        raise ValueError(f"must name from 1 to {MAX_PARAMETERS} different keys, like [c,epsilon]")
+    return names
+
+
+def _read_bounds(given: Any) -> tuple[tuple[float, ...], ...]:
+    """A pair for each parameter, or an empty one where it keeps its default."""
+    given = given.tolist() if isinstance(given, np.ndarray) else given
+    nested = isinstance(given, list | tuple) and any(map(is_axis, given))
+    pairs = tuple(list_of(Number())(pair) for pair in (given if nested else [given]))
+    for pair in pairs:
+        if len(pair) not in (0, 2):
+            raise ValueError(f"must be [low,high], or a list of such pairs, not {given}")
+        if pair and pair[0] >= pair[1]:
+            raise ValueError(f"must have low below high, not [{pair[0]:g},{pair[1]:g}]")
+    return pairs
+
+
+def _setting(name: str, default: Any, parse: Any, about: str) -> Key:
+    return Key(name, default, parse, about, "setting")
+
+
+PARAMETER = _setting("parameter", None, _read_parameters, "the key to tune, or [c,epsilon]")
+
+SEARCH_KEYS = (
+    PARAMETER,
+    _setting("objective", None, text, "the measure to optimise"),
+    _setting("bounds", None, _read_bounds, "[low,high], or a pair for each parameter"),
+    _setting("optimizer", "lbfgs", one_of(*OPTIMIZERS), ", ".join(OPTIMIZERS)),
+    _setting(
+        "gradient",
+        "auto",
+        one_of("auto", "exact", "differences"),
+        "exact, differences, or auto for differences where the loss may jump",
+    ),
+    _setting("starts", None, Number(2, 1000, whole=True), "starts along each parameter"),
+    _setting("descents", 3, Number(1, 100, whole=True), "the most basins to descend"),
+    _setting("tolerance", 0.005, Number(1e-6, 0.5), "the relative step at which to stop"),
+    _setting("max_steps", 50, Number(1, 10_000, whole=True), "the most steps of a descent"),
+)
 
 
 @dataclass(frozen=True)
 class Problem:
     """All that the search of one cell needs."""
 
-    values: Mapping[str, Any]
-    """Each key's value. Those of the tuned keys are never used."""
-    program: Program
+    built: Built
     spans: tuple[Span, ...]
     exact: bool
-    """Whether slopes come from differentiating the simulation."""
+    """Whether slopes come from differentiating the model."""
     runs: int
-    cycle: int
-    """How many truths the runs take in turn: every hypothesis with `bias=even`, or else 1."""
-    place: tuple[str, ...] = ()
-    """Which cell this is, as `key=value` for each list."""
+    """Of the search, and again of the report: a whole number of the kernel's cycles."""
+
+    @property
+    def values(self) -> Mapping[str, Any]:
+        """Each key's value. A tuned key has its bounds."""
+        return self.built.job.values
+
+    @property
+    def objective(self) -> str:
+        """The output to optimise."""
+        return self.built.job.objective
+
+    @property
+    def sign(self) -> int:
+        """The factor that turns the objective into a loss."""
+        return -1 if self.built.kernel.outputs[self.objective].better == "high" else 1
+
+    @property
+    def place(self) -> list[str]:
+        """Which cell this is, as `key=value` for each list."""
+        return [f"{key}={label_of(_plain(self.values[key]))}" for key in self.built.job.along]
 
     @property
     def shortest(self) -> float:
@@ -61,152 +118,108 @@ class Problem:
         return self.runs * (math.prod(grids) + descents + sum(grids) + 15 * len(grids))
 
 
-def make_problem(values: Mapping[str, Any], keys: Mapping[str, Key], platform: str) -> Problem:
-    """Validate one cell, and settle how to search it."""
+def resolve_search(request: Request | Mapping[str, Any]) -> Config:
+    """Read a search's keys. Tuned keys are None, and so is `runs` if it is left to the model."""
+    if not isinstance(request, Request):
+        request = from_python(request, lambda so_far: resolve_search(so_far).recipe())
+    given = {name: x for name, x in request.keys.items() if not is_unset(x)}
+    model = find_model(given.get("model", "community"))
+    keys = given | dict(model.search.defaults(given))
+    names = PARAMETER.read(keys.get("parameter")) or ()
+    for name in given.keys() & names:
+        raise InputError(f"{name} is being tuned, so it takes no value: give bounds=[low,high]")
+
+    known = {key.name: key for key in model.keys}
+    known |= {key.name: key for key in model.prepare(keys | dict.fromkeys(names))[1]}
+    numbers = [name for name, key in known.items() if key.role == "number"]
+    if not names:
+        raise InputError(f"say which key to tune with parameter=, from: {', '.join(numbers)}")
+    for name in names:
+        if name not in known:
+            raise unknown("parameter", name, numbers)
+        if name not in numbers:
+            raise InputError(f"{name} cannot be tuned: give it a list, for a search at each value")
+    for name in known.keys() & TAKEN:
+        raise InputError(f"a search uses the name {name}: give your argument another")
+
+    config = resolve(request._replace(keys=keys | dict.fromkeys(names)), SEARCH_KEYS)
+    for name in config.axes.keys() & names:
+        raise InputError(f"{name} is being tuned, so it cannot be a column of points")
+    if (runs := config.values["runs"]) > MAX_RUNS:
+        raise InputError(f"runs must be at most {MAX_RUNS:,} in a search, not {runs:,}")
+    if (design := config.design()).size > MAX_CELLS:
+        lists = " × ".join(design.sizes)
+        raise InputError(f"{lists} makes {design.size:,} searches, but the limit is {MAX_CELLS:,}")
+    unset = dict.fromkeys([*names, *["runs"] * ("runs" not in given)])
+    return replace(config, values={**config.values, **unset})
+
+
+def make_problem(config: Config, job: Job) -> Problem:
+    """Validate one cell, and decide how to search it."""
+    values, search = {name: _plain(x) for name, x in job.values.items()}, config.model.search
     names = values["parameter"]
     bounds = values["bounds"] or [()] * len(names)
     if len(bounds) != len(names):
         raise InputError(f"bounds needs one [low,high] for each of: {', '.join(names)}")
-
-    def program_at(numbers: Mapping[str, Any]) -> Program:
-        return make_program(_job({**values, **numbers}, keys, platform))
-
-    _require_read(program_at({}), values, keys)
+    usual = {name: search.range(name, values) for name in names}
     ends = {
-        name: _bounds(keys[name], pair, values) for name, pair in zip(names, bounds, strict=True)
+        name: _bounds(config.keys[name], pair or usual[name].bounds)
+        for name, pair in zip(names, bounds, strict=True)
     }
-    program = program_at(ends)
-    exact = values["gradient"] == "exact" or (
-        values["gradient"] == "auto" and _is_smooth(program, values)
-    )
-    if exact and any(_base(name, values) == "epsilon" for name in names):
-        raise InputError("epsilon has no exact gradient: use gradient=auto or differences")
 
+    def build(runs: int, objective: str) -> Built:
+        own = {**job.values, **{name: np.array(pair) for name, pair in ends.items()}}
+        lengths = {"run": runs * EVALUATIONS}
+        tuned = replace(job, values=own | {"runs": 2 * runs}, lengths=lengths, choices={})
+        tuned = replace(tuned, tuned=names, objective=objective)
+        return Built(tuned, config.model.build(tuned))
+
+    runs = values["runs"] or search.runs(values)
+    kernel = build(runs, values["objective"] or "").kernel
+    runs = kernel.cycle * max(math.ceil(runs / kernel.cycle), 2) if kernel.random else 1
+    built = build(runs, _objective(kernel, values["objective"]))
+    for name in (name for name in names if name in kernel.ignores):
+        why = kernel.ignores[name] if isinstance(kernel.ignores, Mapping) else "here"
+        read = (x for x, key in config.keys.items() if key.role == "number")
+        others = ", ".join(x for x in read if x not in kernel.ignores)
+        raise InputError(f"nothing reads {name} {why}. Choose parameter from: {others}")
+
+    if values["gradient"] == "exact" and built.kernel.slopes is None:
+        raise InputError(f"{' or '.join(names)} has no exact gradient: use gradient=differences")
+    auto = values["gradient"] == "auto" and built.kernel.smooth and bool(built.kernel.slopes)
+    exact = auto or values["gradient"] == "exact"
     starts = values["starts"] or (11 if len(names) > 1 else 17 if exact else 33)
     if starts ** len(names) > MAX_STARTS:
         raise InputError(f"starts={starts} for each parameter is over {MAX_STARTS:,} in all")
-    spans = tuple(Span(n, a, b, _is_log(n, a, values), starts) for n, (a, b) in ends.items())
-
-    cycle = len(program.world.chances) if program.world.truth is None else 1
-    runs = cycle * max(math.ceil(values["runs"] / cycle), 2)
-    structure = replace(program.structure, tiers=_tiers(program, values, exact, runs))
-    return Problem(values, replace(program, structure=structure), spans, exact, runs, cycle)
-
-
-def _job(values: Mapping[str, Any], keys: Mapping[str, Key], platform: str) -> Job:
-    """One cell as a job of the community model."""
-    numbers = {
-        name: np.atleast_1d(values[name])
-        for name, key in keys.items()
-        if key.role == "number" and values[name] is not None
-    }
-    lengths = {"run": values["runs"] * EVALUATIONS}
-    dtype = np.dtype(values["precision"])
-    return Job({**values, **numbers}, values["seed"], dtype, platform, lengths)
+    spans = []
+    for name, (low, high) in ends.items():
+        log = low > 0 if usual[name].log is None else bool(usual[name].log) and low >= 0
+        spans.append(Span(name, low, high, log, starts, values["tolerance"]))
+    return Problem(built, tuple(spans), exact, runs)
 
 
-def _base(name: str, values: Mapping[str, Any]) -> str:
-    """The community's key that a kind's own key stands in for, or else `name`."""
-    kind, _, key = name.partition("_")
-    return key if kind in (values["kinds"] or ()) and key in kinds.OWN else name
-
-
-def _require_read(program: Program, values: Mapping[str, Any], keys: Mapping[str, Key]) -> None:
-    """Refuse an objective that is no loss, and a parameter that nothing reads."""
-    structure = program.structure
-    losses = {m.name: m for m in structure.measures if m.better == "low" and not m.watches}
-    if values["objective"] not in losses:
-        others = [m.name for m, *_ in MEASURES.values() if m.better == "low"]
-        raise unknown("objective", values["objective"], dict.fromkeys([*losses, *others]))
-
-    for measure in (measure for measure in structure.measures if measure.dims):
-        raise InputError(f"tune cannot record {measure.name}: sweep the best cell for that")
-
-    rules = [*structure.updates, structure.pool, structure.distance]
-    read = {"epsilon", *(name for rule in rules for name in rule.parameters)}
-    read |= set(losses[values["objective"]].parameters)
-    by_kind = (xs for name, xs in program.sources.items() if name.removeprefix(SHARED) in read)
-    sources = {source for xs in by_kind for source in xs}
-    sources |= read & {"scale"} if values["scale"] is None else set()
-    for name in values["parameter"]:
-        if name not in sources:
-            updates = " and ".join(dict.fromkeys(rule.name for rule in structure.updates))
-            offered = ", ".join(key for key in keys if key in sources)
-            raise InputError(
-                f"nothing reads {name} with update={updates} and pool={structure.pool.name}. "
-                f"Choose parameter from: {offered}"
-            )
-
-
-def _bounds(key: Key, given: tuple[float, ...], values: Mapping[str, Any]) -> tuple[float, ...]:
-    if given:
-        try:
-            return tuple(map(key.read, given))
-        except InputError as error:
-            raise InputError(f"bounds: {error}") from None
-    pairs = zip(kinds.sources(values, "c"), kinds.sources(values, "update"), strict=True)
-    capped = any(c == key.name and label_of(values[rule]) in AT_MOST_ONE for c, rule in pairs)
-    agents, diameter = values["agents"], _diameter(values)
-    usual = {
-        "c": (0.0, 1.0 if capped else 1e3),
-        "scale": (0.1, 100.0 * agents),
-        # The basin lies just above agents × alpha = 1, or higher if few agents are heard.
-        "alpha": (0.25 / agents, 2.0),
-        "steepness": (0.01, 1e3),
-        "epsilon": (0.0, diameter),
-    }.get(_base(key.name, values), (0.0, math.inf))
-    if usual[1] == math.inf:
+def _bounds(key: Key, pair: tuple[float, ...] | None) -> tuple[float, ...]:
+    if not pair:
         raise InputError(f"{key.name} has no usual range here: give bounds=[low,high]")
-    return usual
+    if getattr(key.parse, "whole", False):
+        raise InputError(f"{key.name} is a whole number: sweep it, since it cannot be tuned")
+    try:
+        return tuple(map(key.read, pair))
+    except InputError as error:
+        raise InputError(f"bounds: {error}") from None
 
 
-def _is_log(name: str, low: float, values: Mapping[str, Any]) -> bool:
-    base = _base(name, values)
-    return base != "epsilon" and (low > 0 or base in ("c", "scale", "steepness"))
+def _objective(kernel: Kernel, given: str | None) -> str:
+    """An output with one number for each run. If a model says which have a better end, one such."""
+    single = [name for name, output in kernel.outputs.items() if not output.dims]
+    offered = [name for name in single if kernel.outputs[name].better] or single
+    if given is None and len(offered) != 1:
+        raise InputError(f"say what to optimise with objective=, from: {', '.join(offered)}")
+    if given is not None and given not in offered:
+        raise unknown("objective", given, offered)
+    return given or offered[0]
 
 
-def _diameter(values: Mapping[str, Any]) -> float:
-    distance = values["distance"].value
-    return DIAMETERS.get(distance.name, math.inf) if distance.built_in else math.inf
-
-
-def _reaches(program: Program, values: Mapping[str, Any]) -> np.ndarray:
-    """Each kind's epsilon, or NaN where that is tuned."""
-    fixed = {**values, **dict.fromkeys(values["parameter"], np.nan)}
-    return np.array([fixed[x] if isinstance(x, str) else x for x in program.sources["epsilon"]])
-
-
-def _hears_all(program: Program, values: Mapping[str, Any]) -> bool:
-    """Whether no distance ever decides who is heard."""
-    reaches = _reaches(program, values)
-    return bool(((reaches == 0) | (reaches >= _diameter(values))).all())
-
-
-def _is_smooth(program: Program, values: Mapping[str, Any]) -> bool:
-    """Whether the loss is known to have no jumps, which its derivative would miss."""
-    structure = program.structure
-    (objective,) = (m for m in structure.measures if m.name == values["objective"])
-    # Only users' own rules are watched. A repeated product turns small changes into jumps.
-    known = not any(measure.watches for measure in structure.measures)
-    gentle = structure.pool.name != "multiplicative"
-    return known and gentle and objective.over_rounds == "sum" and _hears_all(program, values)
-
-
-def _tiers(program: Program, values: Mapping[str, Any], exact: bool, runs: int) -> tuple[Tier, ...]:
-    """As few tiers as will do, since each is compiled twice."""
-    world, platform, agents = program.world, program.platform, values["agents"]
-    hears_all = _hears_all(program, values)
-    one_camp = (
-        hears_all
-        and _reaches(program, values).all()
-        and world.network is None
-        and values["pool_every"] == 1
-    )
-    plain = make_tier(world, None, platform, "all" if hears_all else "near")
-    if not one_camp:
-        # Groups merge when their values are equal, which is wrong if their derivatives differ.
-        return (plain,) if exact else program.structure.tiers
-    if agents < 24 or runs * values["rounds"] * agents < WORTH_GROUPING:
-        return (plain,)
-    capacities = (8,) if agents <= 100 else (16,) if agents <= 400 else (16, 64)
-    return (*(make_tier(world, size, platform, "all") for size in capacities), plain)
+def _plain(value: Any) -> Any:
+    """A job's value, with the one number of a cell taken out of its array."""
+    return value.item(0) if isinstance(value, np.ndarray) else value

@@ -41,8 +41,7 @@ def trace_profile(landscape: Landscape, best: np.ndarray, axis: int) -> Profile:
     new = np.union1d(span.grid, moved([span], best[[axis]], LADDER))
     while len(new):
         candidates = np.where(np.arange(len(best)) == axis, new[:, None], best[None])
-        found = landscape.measure(candidates, fresh=True)[problem.values["objective"]][:, 0]
-        known.update(zip(new, found, strict=True))
+        known.update(zip(new, landscape.fresh_losses(candidates), strict=True))
         line = np.array(sorted(known))
         losses = np.array([known[position] for position in line])
         tied = ties(losses, span.starts)
@@ -59,13 +58,14 @@ def trace_profile(landscape: Landscape, best: np.ndarray, axis: int) -> Profile:
 def ties(losses: np.ndarray, comparisons: int) -> np.ndarray:
     """Which rows are not above the lowest, by paired t tests with Bonferroni's correction."""
     with np.errstate(invalid="ignore"):
-        excess = losses - losses[losses.mean(axis=1).argmin()]
-        return np.asarray(excess.mean(axis=1) <= margin(paired(excess), TAIL / comparisons))
+        lowest = losses[losses.mean(axis=1).argmin()]
+        allowed = margin(paired(losses, lowest), TAIL / comparisons) if len(lowest) > 1 else 0
+        return np.asarray((losses - lowest).mean(axis=1) <= allowed)
 
 
 def standard_error(runs: np.ndarray) -> np.ndarray:
-    """The standard error of the mean along the last axis."""
-    return paired(runs).sem
+    """The standard error of the mean along the last axis. One run is a model with no chance."""
+    return paired(runs).sem if runs.shape[-1] > 1 else np.zeros(runs.shape[:-1])
 
 
 def spread_of_best(profile: Profile) -> float:
@@ -74,6 +74,8 @@ def spread_of_best(profile: Profile) -> float:
     if finite.sum() < 2:
         return np.nan
     losses = profile.losses[finite]
+    if losses.shape[1] == 1:
+        return 0.0
     covariance = np.cov(losses) / losses.shape[1]
     draws = np.random.default_rng(0).multivariate_normal(
         losses.mean(axis=1), covariance, RESAMPLES, check_valid="ignore", method="eigh"

@@ -1,49 +1,70 @@
-"""The cells' findings as one dataset, with the record of its making."""
+"""A search's result: its cells' findings as one dataset, and as a short table of text."""
 
 import json
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from geopool.devices import find_devices
-from geopool.results import provenance
-from geopool.sweeps import describe
-from geopool.sweeps.config import Config
-from geopool.sweeps.layout import digest
-from geopool.sweeps.plan import Plan
-from geopool.tuning.config import as_sweep
+from geopool.analysis.cells import all_keys
+from geopool.sweeps.assemble import result_attrs
+from geopool.sweeps.checkpoint import Chunk
+from geopool.sweeps.manifest import Arrays, Manifest
+from geopool.sweeps.store import Store
+from geopool.tables.printing import Listing, estimate, label, left_out
+
+ROWS = 50
 
 
-def identity(config: Config) -> dict[str, str]:
-    """A digest of each thing that decides a search's result, users' code and tables included."""
-    return describe.identity(Plan(as_sweep(config), "cpu")) | {
-        "runs": digest(config.values["runs"])
-    }
+class Finding(NamedTuple):
+    """One variable of a result, for one cell."""
+
+    name: str
+    value: Any
+    about: str
+    dims: Sequence[str] = ()
 
 
-def join_parts(config: Config, parts: Sequence[xr.Dataset]) -> xr.Dataset:
-    """The result, from the search of each cell in order."""
-    device = find_devices("cpu")[0]
-    layout = describe.describe(Plan(as_sweep(config), "cpu"), device)
-    tuned, shape = config.values["parameter"], tuple(map(len, config.axes.values()))
+def as_chunk(cell: str, findings: Iterable[Finding]) -> Chunk:
+    """A cell's findings, as the one run of its one point."""
+    text = json.dumps([x._replace(value=np.asarray(x.value).tolist()) for x in findings])
+    return Chunk(cell, {}, range(1), {"findings": np.frombuffer(text.encode(), np.uint8)})
+
+
+def reported_name(output: str, yardsticks: Collection[str]) -> str:
+    """The name of an output at the optimum.
+
+    >>> [reported_name(x, ["gap"]) for x in ("gap", "brier", "brier_by_kind")]
+    ['gap', 'brier_opt', 'brier_opt_by_kind']
+    """
+    stem, by, dims = output.partition("_by_")
+    return output if stem in yardsticks else f"{stem}_opt{by}{dims}"
+
+
+def search_result(
+    manifest: Manifest, stored: Mapping[str, Arrays], late: Mapping[str, Any]
+) -> xr.Dataset:
+    """The result, from what `as_chunk` made of each cell's findings."""
+    design, texts = manifest.design, {n: x["findings"].tobytes() for n, x in stored.items()}
+    found = {cell: {x[0]: Finding(*x) for x in json.loads(text)} for cell, text in texts.items()}
+    cells = [found[job.id] for job in manifest.jobs]
     ds = xr.Dataset()
-    for name, first in parts[0].data_vars.items():
-        values = padded(part[name].values.tolist() for part in parts)
-        dims = (*config.axes, *first.dims)
-        ds[name] = dims, values.reshape(shape + values.shape[1:]), first.attrs
-    ds = ds.assign_coords({name: x for name, x in layout.coords.items() if name not in tuned})
+    for name, like in {name: x for cell in cells for name, x in cell.items()}.items():
+        absent = np.full((0,) * len(like.dims), np.nan)
+        values = padded(cell[name].value if name in cell else absent for cell in cells)
+        shape = (*design.sizes.values(), *values.shape[1:])
+        ds[name] = (*design.sizes, *like.dims), values.reshape(shape), {"long_name": like.about}
+    attrs = result_attrs(manifest) | dict(late) | {"runs": int(ds.runs_used.max())}
+    return ds.assign_coords(manifest.coords()).assign_attrs(attrs)
 
-    checks = [check for part in parts for check in json.loads(part.attrs["self_check"])]
-    ds.attrs = {**layout.attrs, **provenance("tune", config.recipe(), device), **parts[0].attrs}
-    return ds.assign_attrs(
-        runs=int(ds.runs_used.max()),
-        parameters=" ".join(tuned),
-        objective=config.values["objective"],
-        identity=json.dumps(identity(config)),
-        self_check=json.dumps(checks),
-    )
+
+def write_search(store: Store, path: Path, late: Callable[[], Mapping[str, Any]]) -> None:
+    """Write the result of a search whose findings are all stored."""
+    pieces = {cell: x.cover(range(1), range(1))[0] for cell, x in store.holdings.items()}
+    stored = {cell: piece.load() for cell, (piece,) in pieces.items()}
+    search_result(store.manifest, stored, late()).to_netcdf(path, engine="netcdf4")
 
 
 def padded(items: Iterable[Any]) -> np.ndarray:
@@ -61,3 +82,40 @@ def padded(items: Iterable[Any]) -> np.ndarray:
     for row, array in zip(whole, arrays, strict=True):
         row[tuple(map(slice, array.shape))] = array
     return whole
+
+
+def search_listing(ds: xr.Dataset, most: int = ROWS) -> Listing:
+    """A row for each cell: its optimum, the range that ties with it, and its measures."""
+    names, measures = ds.attrs["parameters"].split(), ds.attrs["measures"].split()
+    dims = ds.converged.dims
+    axes = [str(key) for key in all_keys(ds, dims)]
+    rows = []
+    for flat in range(min(ds.converged.size, most)):
+        place = np.unravel_index(flat, (*ds.converged.shape, 1))
+        cell = ds.isel(dict(zip(dims, place, strict=False)))
+        row = [label(cell[axis].values[()]) for axis in axes]
+        for name in names:
+            best, sem, low, high = (
+                float(cell[f"{name}_{part}"]) for part in ("opt", "opt_sem", "low", "high")
+            )
+            row += [f"{best:.15g}" + f" ± {sem:.2g}" * (sem > 0), f"{low:.3g} to {high:.3g}"]
+        row += [estimate(float(cell[m]), float(cell[f"{m}_sem"])) for m in measures]
+        rows.append([*row, "on a bound" if cell.converged and cell.at_bound else _ending(cell)])
+
+    header = [*axes, *(x for name in names for x in (f"{name}_opt", "range")), *measures, "search"]
+    runs = " to ".join(f"{n:,}" for n in sorted({int(ds.runs_used.min()), int(ds.runs_used.max())}))
+    title = (
+        f"Best {' and '.join(names)} by {ds.attrs['objective']}"
+        + f" (mean ± standard error of {runs} fresh runs)" * (runs != "1")
+    )
+    notes = left_out(ds.converged.size - len(rows))
+    notes += ["Range: the values that cannot be told from the best, at 95% confidence."]
+    notes += ["On a bound: if the parameter can go further, widen bounds."] * bool(
+        ds.at_bound.any()
+    )
+    notes += ["Not converged: raise max_steps."] * (not ds.converged.all())
+    return Listing(title, header, rows, notes)
+
+
+def _ending(cell: xr.Dataset) -> str:
+    return "converged" if cell.converged else "not converged"

@@ -28,6 +28,8 @@ class Span:
     high: float
     log: bool
     starts: int
+    tolerance: float = 0.005
+    """The shortest step, as a difference of logarithms or as a share of the span."""
 
     @property
     def last(self) -> int:
@@ -50,16 +52,22 @@ class Span:
         return np.arange(ZERO if self._has_zero else 0.0, self.starts)
 
     def value(self, position: np.ndarray) -> np.ndarray:
-        """The values at some positions.
+        """The values at some positions, in as few digits as tell the shortest steps apart.
+
+        The loss may jump, so the value that is printed must be the very one that was tried.
 
         >>> span = Span("c", 0, 1, log=True, starts=6)
         >>> span.value(span.grid).tolist()
         [0.0, 1e-05, 0.0001, 0.001, 0.01, 0.1, 1.0]
         """
+        finest = min(self.tolerance, self.spacing / 2) / 16
         if self.log:
             values = 10 ** np.interp(position, [0, self.last], np.log10([self.first, self.high]))
+            unit = 10 ** np.floor(np.log10(finest * values))
         else:
             values = np.interp(position, [0, self.last], [self.low, self.high])
+            unit = 10 ** np.floor(np.log10(finest * (self.high - self.low)))
+        values = np.clip(np.round(values / unit) * unit, self.low, self.high)
         ends = [position == ZERO, position == 0, position == self.last]
         return np.select(ends, [0.0, self.first, self.high], tidy(values))
 

@@ -16,11 +16,11 @@ from submitit.core.utils import FailedJobError, FailedSubmissionError, Uncomplet
 from submitit.helpers import DelayedSubmission
 
 from geopool.cache import cache_variables
-from geopool.cluster import slurm
-from geopool.cluster.slurm import MERGE, STARTED, Jobs, jobs_folder
 from geopool.errors import GeopoolError, InputError
 from geopool.results import remove_unfinished, writing
-from geopool.sweeps.grid import Shard
+from geopool.slurm import jobs as slurm
+from geopool.slurm.jobs import MERGE, STARTED, Jobs, jobs_folder
+from geopool.sweeps.manifest import Shard
 
 WARNING_SECONDS = 20
 """How long before its time is up a task requeues. Slurm may warn it 30 s earlier still."""

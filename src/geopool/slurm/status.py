@@ -4,20 +4,18 @@ import platform
 import re
 import time
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import psutil
 
-from geopool.cluster.parts import Parts
-from geopool.cluster.slurm import ENDED, MERGE, STARTED, Jobs, last_line
-from geopool.errors import GeopoolError, InputError
-from geopool.results import checkpoint_folder, open_result
-from geopool.sweeps.checkpoint import Checkpoint
-from geopool.sweeps.grid import Shard
-from geopool.sweeps.ledger import Ledger
+from geopool.errors import InputError
+from geopool.results import OccupiedError, open_result
+from geopool.slurm.jobs import ENDED, MERGE, STARTED, Jobs, last_line
+from geopool.sweeps.destination import Destination, refuse_unreadable, stored_manifest
+from geopool.sweeps.manifest import Shard
 
 QUIET_SECONDS = 300
 """A process on another machine counts as stopped once it has saved nothing for this long."""
@@ -56,16 +54,18 @@ class Status:
 
 def status(out: Path) -> Status:
     """The status of the result at `out`."""
-    if layout := Checkpoint(out).layout():
-        found = _of_sweep(Ledger(out, layout))
-    elif parts := Parts.of(out):
-        found = _of_search(parts)
+    if manifest := stored_manifest(out):
+        try:
+            with closing(Destination(out, manifest)) as there:
+                found = _of_checkpoint(there)
+        except OccupiedError:  # Another study has finished there first.
+            open_result(out).close()
+            found = Status(finished=True)
     elif out.exists():
         open_result(out).close()
         found = Status(finished=True)
-    elif checkpoint_folder(out).is_dir():
-        raise GeopoolError(f"{checkpoint_folder(out)} is damaged: give the sweep's command again")
     else:
+        refuse_unreadable(out)
         raise InputError(f"there is no sweep or result at {out}")
     jobs = None if found.finished else Jobs.of(out)
     if jobs and jobs.tasks == len(found.shards):
@@ -85,26 +85,19 @@ def _overrides(job: Share, seen: Share, remembered: bool) -> bool:
     return seen.state != "done" and not by_hand
 
 
-def _of_sweep(ledger: Ledger) -> Status:
-    layout = ledger.layout
-    found = Status(ledger.finished, layout.total - ledger.left(), layout.total)
-    missing = set(ledger.missing_shards())
-    notes = sorted((x for x in ledger.notes.values() if "began" in x), key=lambda x: x["at"])
+def _of_checkpoint(there: Destination) -> Status:
+    manifest, total = there.manifest, there.manifest.total
+    if there.finished:
+        return Status(True, total, total, manifest.counts)
+    found = Status(False, total - there.store.left(), total, manifest.counts)
+    missing = set(there.missing_shards())
+    notes = sorted((x for x in there.notes.values() if "began" in x), key=lambda x: x["at"])
     latest = {note["shard"]: note for note in notes}
-    for number in range(1, layout.shards + 1):
-        note = latest.get(str(Shard(number, layout.shards)))
+    for number in range(1, manifest.shards + 1):
+        note = latest.get(str(Shard(number, manifest.shards)))
         found.shards[number] = _of_process(note) if number in missing else Share("done")
         if note and note["at"] > note["began"]:
-            found.speeds[number] = note.get("runs", 0) / (note["at"] - note["began"])
-    return found
-
-
-def _of_search(parts: Parts) -> Status:
-    found = Status(False, parts.count - len(parts.missing()), parts.count, "searches")
-    for shard in (Shard(n + 1, parts.shards) for n in range(parts.shards)):
-        found.shards[shard.number] = Share("not started" if parts.missing(shard) else "done")
-    if seconds := parts.seconds():
-        found.speeds = dict.fromkeys(found.shards, len(seconds) / sum(seconds))
+            found.speeds[number] = note["runs"] / (note["at"] - note["began"])
     return found
 
 

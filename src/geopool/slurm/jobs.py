@@ -15,7 +15,7 @@ from typing import Self
 
 from geopool.errors import GeopoolError
 from geopool.results import replacing
-from geopool.sweeps.layout import digest
+from geopool.sweeps.manifest import digest
 
 MERGE = "merge"
 
