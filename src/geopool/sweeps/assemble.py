@@ -188,7 +188,8 @@ class Assembly:
         spread = np.full((*values.shape[:2], *(len(labels[dim]) for dim in dims)), np.nan)
         shared = [_shared_labels(arrays[dim], labels[dim]) for dim in dims]
         own, places = (np.ix_(*side) for side in zip(*shared, strict=True))
-        spread[:, :, *places] = values[:, :, *own]
+        into: Any = (..., *places)
+        spread[into] = values[:, :, *own]
         return spread
 
 
