@@ -6,8 +6,9 @@ import pytest
 from made_up import at_points, saved
 from matplotlib.collections import PathCollection
 
-from geopool import InputError, best_cells, compare, export, pareto_front, plot
+from geopool import InputError, best_cells, compare, export, pareto_front, plot, sweep
 from geopool.analysis import cells
+from geopool.analysis.command import undescribed
 from geopool.cli.main import main
 
 TABLE = {
@@ -105,6 +106,12 @@ def test_an_export_has_a_column_for_each_key(tmp_path):
     ]
 
 
+def test_an_export_is_not_named_like_the_table_of_points(tmp_path):
+    ds = table().assign_attrs(config='{"points": "/elsewhere/design.csv"}')
+    assert main(["export", saved(ds, tmp_path / "design.nc")]) == 0
+    assert [path.name for path in tmp_path.glob("*.csv")] == ["design-results.csv"]
+
+
 def test_a_few_points_are_rows_with_their_settings():
     (axes,) = plot(table(), bias=0.3).axes
     assert axes.get_yticklabels()[1].get_text() == "update=bayes c=0.5"
@@ -125,6 +132,14 @@ def test_points_that_differ_in_one_key_are_a_line_along_it():
     ds = at_points({"c": [1, 0, 2], "agents": [5] * 3}, keep_runs=False, brier=np.eye(3))
     (axes,) = plot(ds).axes
     assert axes.get_xlabel() == "c" and axes.lines[0].get_xdata().tolist() == [0, 1, 2]
+
+
+def test_a_real_table_of_settings():
+    rows = pd.DataFrame({name: values[:6] for name, values in TABLE.items()})
+    ds = sweep(points=rows, agents=3, rounds=5, runs=4)
+    found = best_cells(ds)
+    assert found.attrs["by"] == "bias" and found.point[found["repeat"]].values.tolist() == [5]
+    assert undescribed(ds) == [] and "point" in undescribed(ds.isel(point=[1, 2]))
 
 
 def test_each_problem_has_a_panel_for_its_front():

@@ -1,6 +1,5 @@
 """Choosing cells of a result, and reading them a block at a time."""
 
-import itertools
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ import xarray as xr
 from geopool.errors import InputError, unknown
 from geopool.keys import Key, Number, coordinate, is_axis
 from geopool.results import checkpoint_folder, open_result
+from geopool.sweeps.design import boxes
 from geopool.sweeps.destination import so_far
 from geopool.tables.printing import key_values, label
 
@@ -131,12 +131,7 @@ def blocks(sizes: Mapping[Hashable, int], each: int = 1) -> Iterator[Block]:
 
     A dimension is cut only where every dimension before it is cut into single places.
     """
-    room, cuts = max(BLOCK // each, 1), []
-    for size in reversed(list(sizes.values())):
-        cuts.append([slice(at, min(at + room, size)) for at in range(0, size, room)])
-        room = max(room // size, 1)
-    for slices in itertools.product(*reversed(cuts)):
-        yield dict(zip(sizes, slices, strict=True))
+    return boxes(sizes, max(BLOCK // each, 1))  # type: ignore[arg-type, return-value]
 
 
 def read(values: xr.DataArray | xr.Variable, block: Block) -> np.ndarray:

@@ -213,7 +213,12 @@ def _source(result: str, keys: dict[str, Any], suffix: str) -> Iterator[tuple["x
 
     with opened(result) as ds:
         unfinished = ds.attrs.get("unfinished")
-        yield ds, _destination(result, keys, suffix, "-unfinished" if unfinished else "")
+        tag = "-unfinished" if unfinished else ""
+        table = json.loads(ds.attrs.get("config", "{}")).get("points")
+        # The export of design.nc must not take the name of its own design.csv.
+        if isinstance(table, str) and Path(table).name == Path(result).with_suffix(suffix).name:
+            tag += "-results"
+        yield ds, _destination(result, keys, suffix, tag)
     if unfinished:
         print(unfinished)
 

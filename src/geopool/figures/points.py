@@ -36,7 +36,7 @@ LONGEST_NAME = 48
 
 def as_axis(ds: xr.Dataset, options: Mapping[str, Any]) -> xr.Dataset:
     """Points that are just the values of one key, with that key as their dimension."""
-    named = [options[role] for role in ("x", "y", "hue")] + [*(options["by"] or ())]
+    named = [*map(options.get, ("x", "y", "hue")), *(options.get("by") or ())]
     keys = varying_keys(ds, keys_along(ds, POINT))
     if len(keys) == 1 and POINT not in named and ds[keys[0]].to_index().is_unique:
         return ds.swap_dims({POINT: keys[0]})

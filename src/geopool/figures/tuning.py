@@ -10,6 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from geopool.drawing import COLOURS, MARKERS, WIDTH, literal, style
+from geopool.figures import points
+from geopool.figures.layout import SLANTED
 from geopool.tables.printing import label
 
 
@@ -25,6 +27,7 @@ class _Line(NamedTuple):
 def draw(ds: xr.Dataset) -> Figure:
     """A row of panels for each tuned parameter, and one more if there is a list."""
     names, objective = ds.attrs["parameters"].split(), ds.attrs["objective"]
+    ds = points.named(points.as_axis(ds, {}))
     axes = [str(dim) for dim in ds.converged.dims if ds.sizes[dim] > 1]
     ds = ds.isel({dim: 0 for dim in ds.converged.dims if dim not in axes}).load()
     lines = list(_lines(ds, axes))
@@ -73,13 +76,14 @@ def _profiles(ax: Axes, lines: list[_Line], name: str, objective: str) -> None:
     if losses.size and losses.min() >= 0 and losses.max() > 20 * losses.min():
         ax.set_yscale("symlog", linthresh=1)
         ax.set_ylim(bottom=0.8 * losses.min() - 0.05)
-    title = "Loss on fresh flips (thick: tied with the best)"
+    title = "On fresh runs (thick: tied with the best)"
     ax.set(title=title, xlabel=literal(name), ylabel=literal(objective))
 
 
 def _paths(ax: Axes, lines: list[_Line], name: str) -> None:
     for cell, _, colour, marker in lines:
-        winner = cell.path_loss.min("step").argmin("descent")
+        sign = -1 if cell.attrs.get("better") == "high" else 1
+        winner = (sign * cell.path_loss).min("step").fillna(np.inf).argmin("descent")
         for descent, path in enumerate(cell[f"path_{name}"].values):
             look = "-" if descent == winner else ":"
             ax.plot(path, look, color=colour, marker=marker, markersize=2.5, linewidth=0.9)
@@ -89,8 +93,9 @@ def _paths(ax: Axes, lines: list[_Line], name: str) -> None:
 
 
 def _curves(panels: list[Axes], ds: xr.Dataset, axes: list[str]) -> None:
-    """The optima and their loss along one list: that of group sizes, if there is one."""
-    along = max(axes, key=lambda dim: (dim == "agents", ds[dim].dtype.kind in "if", ds.sizes[dim]))
+    """The optima and their loss along one list: one that sets the problem, if there is one."""
+    problem = ds.attrs.get("problem", "").split()
+    along = max(axes, key=lambda dim: (ds[dim].dtype.kind in "if", dim in problem, ds.sizes[dim]))
     others = [dim for dim in axes if dim != along]
     names, objective = ds.attrs["parameters"].split(), ds.attrs["objective"]
     numeric = ds[along].dtype.kind in "if"
@@ -111,13 +116,15 @@ def _curves(panels: list[Axes], ds: xr.Dataset, axes: list[str]) -> None:
             ax, "y", ds[[f"{name}_{part}" for part in ("low", "opt", "high")]].to_dataarray().values
         )
         ax.set(title=literal(f"Best {name}, with its range"), ylabel=literal(name))
-    panels[-1].set(title="Loss at the best", ylabel=literal(objective))
+    panels[-1].set(title="At the best", ylabel=literal(objective))
     panels[-1].set_ylim(bottom=min(0, panels[-1].get_ylim()[0]))
     for ax in panels:
         ax.set_xlabel(literal(along))
         if numeric:
             _rescale(ax, "x", ds[along].values)
-        if along == "agents" and len(x) <= 10:
+        elif max(map(len, x)) * len(x) > 30:
+            ax.set_xticks(range(len(x)), x, **SLANTED)
+        if ds[along].dtype.kind == "i" and len(x) <= 10:
             ax.set_xticks(x, map(str, x))
             ax.xaxis.set_minor_locator(NullLocator())
     if others:
@@ -125,7 +132,7 @@ def _curves(panels: list[Axes], ds: xr.Dataset, axes: list[str]) -> None:
 
 
 def _at_best(cells: xr.Dataset, objective: str, part: str = "") -> xr.DataArray:
-    return cells[("gap" if objective == "gap" else f"{objective}_opt") + part]
+    return cells[(objective if objective in cells else f"{objective}_opt") + part]
 
 
 def _rescale(ax: Axes, which: str, values: np.ndarray) -> None:
