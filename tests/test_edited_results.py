@@ -70,10 +70,14 @@ def test_the_report_disowns_a_command_that_would_not_make_its_data(tmp_path, cha
 
 def test_the_report_stands_by_the_command_of_a_real_sweep(tmp_path):
     keys = {"agents": 3, "rounds": 4, "c": "0..1:0.25", "directed": [True, False], "runs": 3}
-    ds = geopool.sweep(**keys, network=[[0, 1]], measures=["brier", "camps"])
+    ds = geopool.sweep(**keys, network=[[0, 1], [1, 2]], measures=["brier", "camps"])
     assert "does not" not in claim(ds, tmp_path, c=0.5, run=[0, 1])
     other = ds.assign_attrs(config=json.dumps(json.loads(ds.attrs["config"]) | {"agents": 4}))
     assert claim(other, tmp_path).endswith("in: agents.")
+
+
+def test_an_older_results_command_is_not_promised_to_give_the_same(tmp_path):
+    assert "earlier version" in claim(valley().assign_attrs(geopool_format=1), tmp_path)
 
 
 def test_every_command_says_that_a_sweep_is_unfinished(tmp_path, capsys):

@@ -150,7 +150,9 @@ def test_the_command_gives_the_same_sweep(tmp_path):
     assert " c=0..1:0.1 " in command
 
 
-@pytest.mark.parametrize("keys", [{"experiment": "election"}, {"flips": np.eye(60, dtype=int)}])
+@pytest.mark.parametrize(
+    "keys", [{"experiment": "election"}, {"flips": np.eye(60, dtype=int), "bias": 0.3}]
+)
 def test_tables_that_a_command_cannot_hold_go_in_a_file(tmp_path, keys):
     recipe = resolve(keys).recipe()
     command = command_for({"geopool_kind": "sweep", "config": json.dumps(recipe)})

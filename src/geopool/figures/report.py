@@ -30,6 +30,7 @@ from geopool.analysis.listing import best_listing
 from geopool.analysis.measures import Estimates, find_measures, measure_names, refuse_large
 from geopool.files import OVERWRITE, require_suffix, writing
 from geopool.keys import Key, list_of, text
+from geopool.results import FORMAT_VERSION
 from geopool.sweeps.design import POINT
 from geopool.tables.printing import label
 
@@ -108,6 +109,8 @@ def _claim(whole: xr.Dataset, measures: list[Estimates]) -> str:
         )
     if "unfinished" in whole.attrs:
         return "This command runs the whole sweep, of which the page shows the runs so far."
+    if whole.attrs["geopool_format"] < FORMAT_VERSION:
+        return "This command ran in an earlier version of geopool. See the changelog to repeat it."
     return "This command repeats the computation that the result records."
 
 
