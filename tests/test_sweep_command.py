@@ -35,7 +35,7 @@ def files():
         ("c=[1,1]", "c lists 1.0 more than once"),
         ("c=0,1", "write [0,1]"),
         ("alpha=[1,2]", "alpha cannot be an axis"),
-        ("flips=ragged.csv", "ragged.csv"),
+        ("prior=ragged.csv", "ragged.csv"),
         ("out=ragged.csv/a.nc", "cannot write out=ragged.csv/a.nc: Not a directory"),
         ("out=/proc/a.nc", "cannot write out=/proc/a.nc"),
         ("out=folder.nc", "it must name a file"),

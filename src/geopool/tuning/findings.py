@@ -10,7 +10,7 @@ from geopool.tuning.descent import NoSlopeError, Path, basins, descend
 from geopool.tuning.landscape import Landscape
 from geopool.tuning.problem import Problem
 from geopool.tuning.profile import spread_of_best, standard_error, trace_profile
-from geopool.tuning.result import Finding, padded, reported_name
+from geopool.tuning.result import Finding, padded, reported_dim, reported_name
 from geopool.tuning.spans import all_starts
 
 
@@ -77,11 +77,12 @@ def _measures(
             landscape.problem.built.kernel.outputs[name],
             reported_name(name, yardsticks),
         )
+        dims = [*map(reported_dim, output.dims)]
         about = f"{output.help}, at the optimum on fresh draws"
         _, mean, sem = summarise(runs.reshape(-1, runs.shape[-1]), output.blanks).T
         sem = sem if runs.shape[-1] > 1 else np.zeros_like(sem)
-        yield Finding(title, mean.reshape(runs.shape[:-1]), about, output.dims)
-        yield Finding(f"{title}_sem", sem.reshape(runs.shape[:-1]), "standard error", output.dims)
+        yield Finding(title, mean.reshape(runs.shape[:-1]), about, dims)
+        yield Finding(f"{title}_sem", sem.reshape(runs.shape[:-1]), "standard error", dims)
 
 
 def _history(

@@ -43,6 +43,11 @@ def reported_name(output: str, yardsticks: Collection[str]) -> str:
     return output if stem in yardsticks else f"{stem}_opt{by}{dims}"
 
 
+def reported_dim(dim: str) -> str:
+    """The name of one of an output's own axes, which must not be one of a search's."""
+    return f"output_{dim}" if dim in ("start", "descent", "step") else dim
+
+
 def search_result(
     manifest: Manifest, stored: Mapping[str, Arrays], late: Mapping[str, Any]
 ) -> xr.Dataset:
@@ -57,7 +62,8 @@ def search_result(
         shape = (*design.sizes.values(), *values.shape[1:])
         ds[name] = (*design.sizes, *like.dims), values.reshape(shape), {"long_name": like.about}
     attrs = result_attrs(manifest) | dict(late) | {"runs": int(ds.runs_used.max())}
-    return ds.assign_coords(manifest.coords()).assign_attrs(attrs)
+    coords = {reported_dim(name): labels for name, labels in manifest.coords().items()}
+    return ds.assign_coords(coords).assign_attrs(attrs)
 
 
 def write_search(store: Store, path: Path, late: Callable[[], Mapping[str, Any]]) -> None:
