@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from geopool.cli.arguments import parse_words
 from geopool.cli.main import main
 from geopool.sweeps.config import resolve
+from geopool.sweeps.plan import Plan
 
 TENTHS = [0, 0.1, 0.2, 0.3, 0.4]
 
@@ -63,6 +64,11 @@ def test_multiplicative_pooling_defaults_to_float64(precision, expected):
     assert config.values["precision"] == expected
 
 
+def test_an_unread_key_may_hold_its_default_or_come_from_an_experiment():
+    for keys in ({"update": "bayes", "c": 0.1}, {"experiment": "networks", "update": "bayes"}):
+        assert "c" in Plan(resolve(keys), "cpu").ignored
+
+
 def test_a_path_stays_text():
     assert parse_words(["out=é (1)/a=${b},c.nc"])[1] == {"out": "é (1)/a=${b},c.nc"}
 
@@ -106,20 +112,26 @@ FILES = {
         ("runs=[1,2]", "runs takes one value"),
         ("update=bayes c=[0,1]", "c cannot be an axis"),
         ("alpha=[1,2]", "alpha cannot be an axis"),
+        ("alpha=0.5 pool=linear", "alpha has no effect with pool=linear: leave it out"),
+        ("c=0.5 update=bayes", "c has no effect with update=bayes"),
+        ("degree=2", "degree has no effect"),
+        ("prior=random prior_a=5", "prior_a has no effect"),
+        ("chances=die hypotheses=5", "hypotheses has no effect"),
+        ("c=0.1..0.9", "c=0.1..0.9 needs a step"),
         ("degree=[2,4]", "degree cannot be an axis"),
-        ("flips=ragged.csv", "row 2"),
-        ("flips=flips.csv", "flips has 2 in row 2, column 2: an outcome must be 0 or 1"),
-        ("flips=flips.csv agents=5", "flips sets agents to 2, not 5"),
-        ("flips=missing.csv", "missing.csv"),
+        ("bias=0.3 flips=ragged.csv", "row 2"),
+        ("bias=0.3 flips=flips.csv", "flips has 2 in row 2, column 2: an outcome must be 0 or 1"),
+        ("bias=0.3 flips=flips.csv agents=5", "flips sets agents to 2, not 5"),
+        ("bias=0.3 flips=missing.csv", "missing.csv"),
         ("twice.yaml", "line 1: c is set twice"),
         ("update=good c=[0.5,2]", "c must be at most 1 for good, not 2"),
         ("kinds=[a,b] a_share=0.5 b_share=0.6", "the shares must sum to 1, not 1.1"),
         ("kinds=[a,b] a_share=0.5 b_share=0.3", "the shares must sum to 1, not 0.8"),
-        ("network=edges.csv", "edge 2 of network names agent 50"),
+        ("network=edges.csv agents=50", "network=edges.csv sets agents to 3, not 50"),
         ("network=ring degree=3", "degree must be even"),
         ("chances=chances.csv", "row 2 of chances sums to 1.1"),
         ("chances=die truth=loaded", "unknown truth 'loaded'"),
-        ("chances=die bias=0.5", "bias is for the coin"),
+        ("chances=die bias=0.5", "bias has no effect with chances=die"),
         ("prior=[0.5,0.5]", "prior must have 1 or 50 rows"),
         ("record_every=501", "record_every must be at most rounds"),
     ],

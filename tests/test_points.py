@@ -223,7 +223,7 @@ def test_an_unfinished_sweep_shows_the_runs_so_far(out, capsys, keep_runs):
     for command in ("best", "plot", "report"):
         assert main([command, str(out)]) == 0
     assert "Unfinished" in capsys.readouterr().out
-    assert "Unfinished" in out.with_suffix(".html").read_text()
+    assert "Unfinished" in out.with_name("a-unfinished.html").read_text()
 
 
 def test_one_shard_of_a_sweep_shows_its_own_runs(out):

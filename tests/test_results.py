@@ -1,68 +1,29 @@
-"""Result files, and the stored result and checkpoint that every later release must open."""
+"""Result files: what they say of themselves, and how they are written and opened."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
-import numpy as np
 import pytest
 import xarray as xr
+from test_formats import FIXTURES, KEYS, assert_products
 
 import geopool
-from geopool.cli.main import main
-from geopool.keys import Key, Number
-from geopool.models import Kernel, Model, Output
-from geopool.results import FORMAT_VERSION, check_destination, open_result, replacing
-
-STORED = Path(__file__).parent / "fixtures" / "format1"
-"""Written by version 0.1.0, and never to be written again: `product.nc` is `sweep(**KEYS)`, and
-`half.nc.checkpoint` is the same sweep's `shard="1/2"`."""
-
-
-def build(job):
-    def compute(batch):
-        runs.extend(batch.runs[batch.live.any(axis=0)].tolist())
-        return {"product": np.outer(batch.numbers["x"], batch.runs + 1) * job.values["n"]}
-
-    return Kernel(compute, {"product": Output("x n (run + 1)")}, random=True, lanes=6, variant="1")
-
-
-runs = []
-PRODUCT = Model(
-    "product", "", (Key("n", 1, Number(whole=True), ""), Key("x", 1, Number(), "", "number")), build
+from geopool.results import (
+    FORMAT_VERSION,
+    check_destination,
+    open_result,
+    replacing,
+    suits_netcdf,
 )
-KEYS = {"model": PRODUCT, "n": [1, 2], "x": [0.1, 0.2, 0.3], "runs": 4}
 
 
 @pytest.fixture
 def stored(tmp_path):
-    runs.clear()
-    return Path(shutil.copytree(STORED, tmp_path / "stored"))
-
-
-def assert_products(ds):
-    np.testing.assert_allclose(ds["product"], ds.n * ds.x * (ds.run + 1))
-    np.testing.assert_allclose(ds.product_mean, ds.n * ds.x * (ds.sizes["run"] + 1) / 2)
-
-
-def test_the_stored_result_opens_and_takes_more_runs(stored):
-    with open_result(stored / "product.nc") as ds:
-        assert ds.attrs["geopool_format"] == 1
-        assert json.loads(ds.attrs["config"])["x"] == [0.1, 0.2, 0.3]
-        assert_products(ds)
-    assert_products(geopool.sweep(**KEYS | {"runs": 6}, out=stored / "product.nc"))
-    assert sorted(runs) == [4, 4, 5, 5]
-
-
-def test_the_stored_checkpoint_resumes(stored, capsys):
-    assert main(["merge", str(stored / "half.nc")]) == 1
-    assert "shard 2/2 is missing" in capsys.readouterr().err
-    assert geopool.best_cells(stored / "half.nc", better="low").attrs["runs"] == 2
-    assert_products(geopool.sweep(**KEYS, out=stored / "half.nc"))
-    assert sorted(runs) == [2, 2, 3, 3]
-    assert not (stored / "half.nc.checkpoint").exists()
+    return Path(shutil.copytree(FIXTURES / "format1", tmp_path / "stored"))
 
 
 def test_a_result_tells_how_it_was_made_with_no_geopool(tmp_path):
@@ -133,3 +94,14 @@ def test_a_destination_may_hold_only_the_same_recipe(stored):
     check_destination(stored / "product.nc", recipe | {"seed": 1}, overwrite=True)
     with pytest.raises(geopool.InputError, match="it differs in seed"):
         check_destination(stored / "product.nc", recipe | {"seed": 1}, overwrite=False)
+
+
+def test_a_backslash_is_refused_only_within_a_name():
+    assert suits_netcdf(PureWindowsPath(r"C:\results\a.nc"))
+    assert not suits_netcdf(PurePosixPath(r"/results\new/a.nc"))
+
+
+def test_python_callers_write_without_hdf5_locks():
+    program = "import os, geopool; print(os.environ['HDF5_USE_FILE_LOCKING'])"
+    clean = {name: x for name, x in os.environ.items() if name != "HDF5_USE_FILE_LOCKING"}
+    assert subprocess.check_output([sys.executable, "-c", program], env=clean) == b"FALSE\n"

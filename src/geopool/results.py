@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from numbers import Integral
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
 from geopool.errors import GeopoolError, InputError
@@ -127,7 +127,7 @@ def check_writable(path: str | Path) -> None:
     try:
         _refuse_special(path)
         target = Path(path).resolve()
-        if any("\\" in name for name in target.parts[1:]) and target.suffix.startswith(".nc"):
+        if target.suffix.startswith(".nc") and not suits_netcdf(target):
             raise InputError(f"cannot write out={path}: netCDF allows no backslash in a path")
         if target.exists() and not os.access(target, os.W_OK):
             raise InputError(f"cannot write out={path}: the file is read-only")
@@ -135,6 +135,11 @@ def check_writable(path: str | Path) -> None:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise InputError(f"cannot write out={path}: {error.strerror}") from None
+
+
+def suits_netcdf(path: PurePath) -> bool:
+    """Whether netCDF, which takes any backslash for a separator, would find an absolute path."""
+    return not any("\\" in name for name in path.parts[1:])
 
 
 def check_destination(path: str | Path, recipe: Mapping[str, Any], overwrite: bool) -> None:

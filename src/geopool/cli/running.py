@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
+from glob import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +25,7 @@ from geopool.slurm.resources import KEYS, split_resources
 from geopool.sweeps.capacity import amount
 from geopool.sweeps.config import Config, resolve
 from geopool.sweeps.destination import LOAD_BYTES, Destination, result_path, spans
-from geopool.sweeps.manifest import Shard, digest
+from geopool.sweeps.manifest import Shard, cells_digest, digest
 from geopool.sweeps.study import Estimate, Study, Sweep
 
 if TYPE_CHECKING:
@@ -146,11 +147,23 @@ def _aim(study: Study, request: Request) -> Destination:
         f"{stem}-{manifest.runs}runs",
     ]
     paths = [OUTPUTS / f"{name}{request.suffix}.nc" for name in names]
+    paths += _begun_by_first_release(study, base, request.suffix)
     # A study that has begun under a later name stays there.
     for path in sorted(paths, key=lambda x: not (x.exists() or checkpoint_folder(x).exists())):
         with suppress(OccupiedError):
             return study.aim(path)
     return study.aim(OUTPUTS / f"{last}{request.suffix}.nc")
+
+
+def _begun_by_first_release(study: Study, base: str, suffix: str) -> list[Path]:
+    """Where this very study has a checkpoint of format 1, whose names held other digests."""
+    found, mine = [], cells_digest(study.manifest.design)
+    for folder in OUTPUTS.glob(f"{escape(base)}-????????{escape(suffix)}.nc.checkpoint"):
+        with suppress(OccupiedError):
+            outlines = study.upgraded(folder.with_suffix("")).migrated.values()
+            if any(x.get("cells", mine) == mine for x in outlines):
+                found.append(folder.with_suffix(""))
+    return found
 
 
 def _refuse_collisions(paths: list[Path]) -> None:

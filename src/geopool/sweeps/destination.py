@@ -190,7 +190,7 @@ def fit(out: Path, manifest: Manifest, overwrite: bool, sharded: bool = False) -
     elif stored:
         theirs = [x for x in (stored.fingerprint, *stored.absorbs) if x != manifest.fingerprint]
         if overwrite or not _holds_work(checkpoint, theirs):
-            manifest = replace(manifest, discards=theirs)
+            manifest = replace(manifest, discards=[*manifest.discards, *theirs])
         elif not (_won(out, manifest) or _holds_work(checkpoint, [manifest.fingerprint])):
             changed = what_differs(stored, manifest)
             raise occupied(out, f"the unfinished work of a different sweep or search ({changed})")

@@ -130,16 +130,18 @@ class Search(Study):
             if old and self._repeats(json.loads(ds.attrs["config"])):
                 migrated[fingerprint_of(json.loads(ds.attrs["identity"]))] = {}
 
-        folder, self._inherited = checkpoint_folder(out), {}
+        folder, self._inherited, discards = checkpoint_folder(out), {}, []
         if begun := read_record(folder / "search"):
             header = begun[0]
             paths = [folder / f"{header['signature']}-{n}.search" for n in range(header["count"])]
             if self._repeats({**header["keys"], "experiment": None}):
                 self._inherited = {x.id: y for x, y in zip(self.manifest.jobs, paths, strict=True)}
-            elif any(map(Path.exists, paths)) and not self.config.values["overwrite"]:
+                migrated[header["signature"]] = {}
+            elif self.config.values["overwrite"]:
+                discards = [header["signature"]]
+            elif any(map(Path.exists, paths)):
                 raise occupied(out, "the unfinished work of a different search, from geopool 0.1")
-            migrated[header["signature"]] = {}
-        return replace(self.manifest, migrated=migrated)
+        return replace(self.manifest, migrated=migrated, discards=discards)
 
     def _repeats(self, recipe: Mapping[str, Any]) -> bool:
         """Whether keys stored in format 1 make this search, and name no file that could change."""
