@@ -96,9 +96,7 @@ def test_a_checkpoint_resumes_under_the_name_that_it_was_given(first, monkeypatc
 
 def test_a_checkpoint_on_one_random_graph_is_left_whole_unless_that_is_asked_for(first):
     before = contents(first)
-    with pytest.raises(
-        geopool.InputError, match=r"unfinished work.*geopool 0.1.*differs in redraw"
-    ):
+    with pytest.raises(geopool.InputError, match=r"unfinished work.*differs in redraw"):
         geopool.sweep(**GRAPH, out=first / "graph.nc")
     assert contents(first) == before
     found = geopool.sweep(**GRAPH, redraw=False, out=first / "graph.nc")

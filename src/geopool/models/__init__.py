@@ -9,6 +9,7 @@ from geopool.models.contract import Batch, Job, Kernel, Model, Output, Range, Re
 
 __all__ = [
     "BUILT_IN",
+    "DEFAULT",
     "Batch",
     "Job",
     "Kernel",
@@ -22,6 +23,8 @@ __all__ = [
 
 BUILT_IN = ("community", "testimony", "agreement", "election", "bus")
 """Each is a package here, whose `model` module defines `MODEL`."""
+
+DEFAULT = BUILT_IN[0]
 
 
 def find_model(given: object) -> Model:

@@ -13,7 +13,7 @@ from geopool.config import Request, from_python
 from geopool.errors import InputError, unknown
 from geopool.imports import absolute
 from geopool.keys import Key, Number, coordinate, flag, is_axis, is_unset, one_of, source_of, text
-from geopool.models import Model, find_model
+from geopool.models import DEFAULT, Model, find_model
 from geopool.sweeps.design import POINT, Design
 from geopool.sweeps.manifest import Shard
 from geopool.sweeps.table import distinct, read_column, refuse_repeated_rows, take_table
@@ -112,7 +112,7 @@ def resolve(request: Request | Mapping[str, Any], extra: Sequence[Key] = SWEEP_K
     if not isinstance(request, Request):
         request = from_python(request, lambda so_far: resolve(so_far).recipe())
     given = dict(request.keys)
-    source, table = given.pop("model", None) or "community", given.get("points")
+    source, table = given.pop("model", None) or DEFAULT, given.get("points")
     model = find_model(source)
     columns = take_table(given, model.keys)
     for name in columns.keys() & given.keys():

@@ -10,7 +10,7 @@ import numpy as np
 from geopool.config import Request, from_python
 from geopool.errors import InputError, unknown
 from geopool.keys import Key, Number, is_axis, is_unset, label_of, list_of, one_of, text
-from geopool.models import Job, Kernel, find_model
+from geopool.models import DEFAULT, Job, Kernel, find_model
 from geopool.sweeps.config import Config, resolve
 from geopool.sweeps.plan import Built
 from geopool.tuning.spans import Span
@@ -123,7 +123,7 @@ def resolve_search(request: Request | Mapping[str, Any]) -> Config:
     if not isinstance(request, Request):
         request = from_python(request, lambda so_far: resolve_search(so_far).recipe())
     given = {name: x for name, x in request.keys.items() if not is_unset(x)}
-    model = find_model(given.get("model", "community"))
+    model = find_model(given.get("model", DEFAULT))
     keys = given | dict(model.search.defaults(given))
     names = PARAMETER.read(keys.get("parameter")) or ()
     for name in given.keys() & names:
