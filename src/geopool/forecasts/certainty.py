@@ -5,8 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from geopool.forecasts.blocks import Block, seat_weights
-from geopool.forecasts.data import Forecasts
+from geopool.forecasts.data import Block, Forecasts, seat_weights
 
 Effect = Literal["undefined", "wrong", "decided"]
 

@@ -9,8 +9,7 @@ import pandas as pd
 from jax import Array, lax
 
 from geopool.errors import GeopoolError, InputError
-from geopool.forecasts.blocks import Block, pooled, scores, seat_weights
-from geopool.forecasts.data import Forecasts
+from geopool.forecasts.data import Block, Forecasts, pooled, scores, seat_weights
 from geopool.pooling.kernels import compute
 from geopool.rules import Rule
 from geopool.tables import name_key

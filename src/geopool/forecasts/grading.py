@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
-from geopool.forecasts.blocks import Block, scores
-from geopool.forecasts.data import Forecasts
+from geopool.forecasts.data import Block, Forecasts, scores
 from geopool.pooling.kernels import compute
 from geopool.rules.logspace import log
 

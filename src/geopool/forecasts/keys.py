@@ -7,7 +7,7 @@ import numpy as np
 
 from geopool.errors import InputError, unknown
 from geopool.keys import Key, Number, flag, list_of, one_of, text
-from geopool.pooling.sources import find_pool
+from geopool.pooling.pools import find_pool
 from geopool.rules import Rule
 
 FITTED = ("alpha", "weights")

@@ -9,8 +9,7 @@ import pandas as pd
 
 from geopool.errors import InputError
 from geopool.forecasts import certainty
-from geopool.forecasts.blocks import Block, lay_out, pooled, seat_weights
-from geopool.forecasts.data import Forecasts
+from geopool.forecasts.data import Block, Forecasts, lay_out, pooled, seat_weights
 from geopool.forecasts.fitting import Fit, deal, fit_pool
 from geopool.forecasts.grading import brier_convention, grade
 from geopool.forecasts.keys import POOLING, READING, pooling_settings, read_keys

@@ -10,7 +10,7 @@ import xarray as xr
 from geopool.errors import InputError
 from geopool.pooling import checks, kernels
 from geopool.pooling.arrays import bare, line_up
-from geopool.pooling.sources import find_pool, no_overlap, read_parameters, separate
+from geopool.pooling.pools import find_pool, no_overlap, read_parameters, separate
 
 
 def pool_densities(
