@@ -13,7 +13,7 @@ from scipy import optimize, special
 from geopool import InputError, forecasts, pooling
 from geopool.cli.main import main
 from geopool.figures import calibration
-from geopool.forecasts import blocks
+from geopool.forecasts.data import lay_out
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -90,7 +90,7 @@ def test_percentages_need_no_sign_if_asked(saved):
 
 
 def test_questions_of_all_sizes_agree_with_the_library(monkeypatch):
-    monkeypatch.setattr(blocks, "SMALL", 0)
+    monkeypatch.setattr("geopool.forecasts.data.SMALL", 0)
     rng = np.random.default_rng(1)
     sizes = [(2, 3), (3, 4)] * 10 + [(40, 3)]
     stated = [rng.dirichlet(np.ones(options), crowd) for crowd, options in sizes]
@@ -103,7 +103,7 @@ def test_questions_of_all_sizes_agree_with_the_library(monkeypatch):
         rows, columns=["question", "option", "forecaster", "probability", "outcome"]
     )
     given = forecasts.read(frame.sample(frac=1, random_state=0))
-    assert len(blocks.lay_out(given, 0)) > 1
+    assert len(lay_out(given, 0)) > 1
     result = forecasts.pool(given, pool=["harmonic", "multiplicative"], alpha=0.3)
     table = result.table.set_index(["question", "option"]).sort_index()
     for name, keys in [("harmonic", {}), ("multiplicative", {"alpha": 0.3})]:

@@ -8,8 +8,9 @@ import xarray as xr
 
 from geopool.errors import InputError, unknown
 from geopool.pooling import checks, kernels
-from geopool.pooling.arrays import bare, labelled, line_up, marks, match, yes_no
+from geopool.pooling.arrays import bare, labelled, line_up, match, yes_no
 from geopool.pooling.chances import credence_and_chances
+from geopool.pooling.checks import marks
 
 
 def update(p: Any, likelihood: Any, *, dim: Hashable | None = None) -> Any:

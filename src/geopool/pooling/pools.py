@@ -9,7 +9,8 @@ import xarray as xr
 from geopool import rules
 from geopool.errors import InputError, unknown
 from geopool.pooling import checks, kernels
-from geopool.pooling.arrays import amounts, labelled, line_up, match, require, stack, yes_no
+from geopool.pooling.arrays import labelled, line_up, match, stack, yes_no
+from geopool.pooling.checks import amounts, require
 from geopool.pooling.conjugate import Dirichlet, pool_conjugates
 from geopool.rules import Rule, rule
 from geopool.rules.custom import checked, find_rule

@@ -12,7 +12,8 @@ import xarray as xr
 from geopool import rules
 from geopool.errors import InputError
 from geopool.pooling import checks, kernels
-from geopool.pooling.arrays import bare, labelled, line_up, positions, states
+from geopool.pooling.arrays import bare, labelled, line_up
+from geopool.pooling.checks import positions, states
 
 
 def brier(p: Any, truth: Any, *, dim: Hashable | None = None) -> Any:
