@@ -55,7 +55,7 @@ def test_runs_in_which_a_cell_is_blank_count_towards_the_other():
 def test_cells_that_are_the_same_are_equal_and_one_odd_run_leaves_doubt():
     runs = np.random.default_rng(0).normal(10, 5, size=50)
     same = compare(two(runs, runs * (1 + 1e-13)), ONE, OTHER)
-    assert same.low == same.high and same.runs_differing == 0 and not same.settled
+    assert same.sem == 0 and same.runs_differing == 0 and not same.settled
     near = compare(two(runs, runs + 0.01 * (np.arange(50) == 0)), ONE, OTHER)
     expected = stats.t.ppf(0.975, 49) * runs.std(ddof=1) / 50
     assert (near.high - near.difference).item() == pytest.approx(expected, rel=1e-3)
@@ -104,3 +104,10 @@ def test_bad_settings(first, second, message):
 def test_the_command_needs_two_settings(capsys):
     assert main(["compare", "r.nc", "c=0"]) == 2
     assert "put vs between two settings" in capsys.readouterr().err
+
+
+def test_cells_that_have_not_yet_differed_have_an_interval():
+    runs = np.arange(50.0)
+    found = compare(two(runs, runs), {"c": 0}, {"c": 1})
+    assert found.difference == 0 and found.runs_differing == 0
+    assert found.high == pytest.approx(stats.t.ppf(0.975, 49) * runs.std(ddof=1) / 50)

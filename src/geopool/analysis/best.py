@@ -199,7 +199,7 @@ class Front:
                     lead = scores[n, corners[rival[ask]]]
                     behind, margin, beaten = _gaps(measure, scores[n, at], lead, spread, tail)
                     worse |= beaten
-                    no_better &= beaten | (behind >= margin)
+                    no_better &= beaten | (behind >= np.where(spread.sem == 0, 0, margin))
                 tied[at] = ~(worse & no_better)
         return np.stack([front & ~repeat, tied, repeat])
 

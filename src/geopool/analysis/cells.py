@@ -131,7 +131,7 @@ def blocks(sizes: Mapping[Hashable, int], each: int = 1) -> Iterator[Block]:
 
     A dimension is cut only where every dimension before it is cut into single places.
     """
-    return boxes(sizes, max(BLOCK // each, 1))  # type: ignore[arg-type, return-value]
+    return boxes(sizes, max(BLOCK // each, 1))
 
 
 def read(values: xr.DataArray | xr.Variable, block: Block) -> np.ndarray:

@@ -38,7 +38,7 @@ def paired(first: np.ndarray, second: np.ndarray | float = 0.0, rounding: float 
     """The spread of the difference between two means of the same runs, on the last axis.
 
     A run in which a cell has no value (NaN) counts only towards the other's mean. Cells whose runs
-    all agree, to the relative error `rounding`, are taken to be the same.
+    all agree, to the relative error `rounding`, have no `sem`, though an unseen run may part them.
     """
     runs = first.shape[-1]
     with np.errstate(all="ignore"):
@@ -57,8 +57,7 @@ def paired(first: np.ndarray, second: np.ndarray | float = 0.0, rounding: float 
             np.minimum(_squares(one) / (count - 1), _squares(other) / (other_count - 1))
         )
         same = np.hypot(mean - other_mean, sem * fewest**0.5) <= rounding * np.hypot(mean, scale)
-        sem, unseen = (np.where(same, 0, x) for x in (sem, scale / fewest))
-    return Spread(sem, np.maximum(fewest - 1, 1), skew, unseen)
+        return Spread(np.where(same, 0, sem), np.maximum(fewest - 1, 1), skew, scale / fewest)
 
 
 def unpaired(first: np.ndarray, second: np.ndarray, runs: np.ndarray) -> Spread:

@@ -10,6 +10,7 @@ import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -196,7 +197,7 @@ def compact(numbers: Numbers) -> Numbers:
     return range(numbers[0], numbers[-1] + 1) if unbroken else numbers
 
 
-def boxes(sizes: Mapping[str, int], most: int) -> Iterator[dict[str, slice]]:
+def boxes(sizes: Mapping[Any, int], most: int) -> Iterator[dict[Any, slice]]:
     """Boxes of at most so many cells, which cover a grid in C order."""
     sides = tile_shape([*sizes.values()], most)
     cuts = (
