@@ -158,10 +158,19 @@ def prepare(given: dict[str, Any]) -> tuple[dict[str, Any], tuple[Key, ...]]:
     implied = _from_graphs(chosen) | implied
     if "precision" not in chosen and any(x.value.compounds for x in every(chosen, "pool")):
         implied["precision"] = "float64"
-    extra = kinds.kind_keys(chosen["kinds"] or (), KEYS)
+    changed = _priors_as_problem(chosen)
+    extra = kinds.kind_keys(chosen["kinds"] or (), tuple((BY_NAME | changed).values()))
     tuned = dict.fromkeys(list_of(str)(chosen.get("parameter", ())), 1)
     defaults, added = _parameters(tuned | chosen, BY_NAME | {key.name: key for key in extra})
-    return given | implied | defaults, (*extra, *added)
+    return given | implied | defaults, (*changed.values(), *extra, *added)
+
+
+def _priors_as_problem(given: Mapping[str, Any]) -> dict[str, Key]:
+    """Where the truth is drawn from the prior, cells with different priors are no rivals."""
+    truths = {"bias" if x == "coin" else "truth" for x in every(given, "chances")}
+    if not any(isinstance(x, str) and x == "prior" for key in truths for x in every(given, key)):
+        return {}
+    return {name: replace(BY_NAME[name], problem=True) for name in ("prior", "prior_a", "prior_b")}
 
 
 def _from_flips(given: Mapping[str, Any]) -> dict[str, Any]:

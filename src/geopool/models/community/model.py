@@ -149,7 +149,7 @@ def _ignored(job: Job, program: Program) -> dict[str, str]:
         "truth": "with a coin (set bias)",
         "off_grid": "unless bias is a number",
         "isolates": "unless a list of edges leaves agents out",
-        "redraw": "when nothing is drawn: no random graph, random prior, or kinds to place",
+        "redraw": "without a random graph, random priors, or kinds to round or place",
         "alpha": because("pool"),
         "threshold": "without speed in measures",
         "camp_width": "without camps in measures",
