@@ -1,10 +1,15 @@
-"""Check a GPU's results against the CPU's, and time the GPU on Figure 5's grid."""
+"""Check a GPU's results against the CPU's, and time the GPU on Figure 5's grid.
+
+With --modelled it needs no card: it compiles for an H100, and prices what XLA makes.
+"""
 
 import argparse
 import json
 import sys
 import time
 
+import jax
+import modelled
 import numpy as np
 
 import geopool
@@ -18,7 +23,6 @@ COMMUNITIES = [
     PANEL | {"network": "small_world", "agents": 200, "c": 0.5, "rounds": 100},
 ]
 PRIMER = ["testimony", "agreement", "election", "bus"]
-TARGET = 100_000
 
 
 def on_both(device, keys):
@@ -47,15 +51,21 @@ def benchmark(device, runs):
         began = time.perf_counter()
         ds = geopool.sweep(experiment="figure5", runs=runs, seed=seed, device=device)
         rate = ds.brier.size / (time.perf_counter() - began)
-        print(f"Figure 5's grid, {label}: {rate:,.0f} runs/s (target on an H100: {TARGET:,})")
+        print(f"Figure 5's grid, {label}: {rate:,.0f} runs/s")
     print(f"On {ds.attrs['device']}, with jax {json.loads(ds.attrs['versions'])['jax']}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=2000, help="runs of each timed cell")
+    parser.add_argument("--runs", type=int, default=10_000, help="runs of each timed cell")
     parser.add_argument("--device", default="gpu", help="cpu tries the script without a GPU")
+    parser.add_argument("--modelled", action="store_true", help="price sweeps for an H100")
+    parser.add_argument("--brief", action="store_true", help="with --modelled: only Figure 5")
     args = parser.parse_args()
+    if args.modelled:
+        jax.config.update("jax_platforms", "cpu")
+        modelled.report(everything=not args.brief)
+        return
     try:
         passed = agrees(args.device)
         benchmark(args.device, args.runs)
