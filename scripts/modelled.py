@@ -111,7 +111,7 @@ def price(work: Callable[[Batch], Any], batch: Batch, budget: int, sampled: int)
     priced, queues = Priced(int(batch.live.sum()), budget), []
 
     def run(program: runtime.Program, *arguments: Any) -> Any:
-        result = program.jitted(*arguments)
+        result = runtime.jit(program.function, "cpu", program.static, terms=100).jitted(*arguments)
         if program.function is schedule._line_up:
             queues.append(round(int(result[1]) * priced.runs / sample.live.sum()))
         return result

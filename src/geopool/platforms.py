@@ -9,6 +9,7 @@ reductions go in pieces. On a GPU each fence and piece would be a kernel launch,
 loop of unknown length a wait for the host.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -43,7 +44,7 @@ class Platform:
 
 PLATFORMS = {
     "cpu": Platform(True, 1, 1.2, 2**28, 2**20, (5, 25)),
-    "gpu": Platform(False, 100, 6.0, 2**34, 2**31, (20, 20)),
+    "gpu": Platform(False, 100, 8.0, 2**34, 2**29, (10, 10)),
 }
 
 AT_ONCE = 16
@@ -78,8 +79,8 @@ def fold(op: Any, term: Callable[..., Array], *arrays: Array, at_once: int = AT_
         terms = jax.vmap(term)(*rows)
         return op.reduce(terms, axis=0).astype(terms.dtype)
 
-    if length <= at_once or not tracing_for.value.serial:
-        return fence(combined(arrays))
+    if not tracing_for.value.serial:
+        return combined(arrays)
 
     def add_piece(piece: Array, so_far: Array) -> Array:
         start = head + piece * size
@@ -89,11 +90,15 @@ def fold(op: Any, term: Callable[..., Array], *arrays: Array, at_once: int = AT_
         ]
         return op(so_far, combined(rows))
 
-    pieces = -(-length // at_once)
-    size = -(-length // pieces)
-    head = length - (pieces - 1) * size
+    size = _piece(length, at_once)
+    head = length % size or size
     first = fence(combined([array[:head] for array in arrays]))
-    return fence(lax.fori_loop(0, pieces - 1, add_piece, first))
+    return lax.fori_loop(0, (length - head) // size, add_piece, first) if head < length else first
+
+
+def _piece(length: int, most: int) -> int:
+    """The length of the fewest, most even pieces."""
+    return math.ceil(length / math.ceil(length / most))
 
 
 def total(values: Array) -> Array:
@@ -109,6 +114,11 @@ def largest(values: Array) -> Array:
 def shortcut(applies: Callable[[], Array], quick: Callable[[], T], usual: Callable[[], T]) -> T:
     """`usual()`, or `quick()` if that `applies` and branching is cheap. Both must agree."""
     return lax.cond(applies(), quick, usual) if tracing_for.value.serial else usual()
+
+
+def cheaper(to_compute: Array, to_read: Array) -> Array:
+    """One of two forms of a value: a core is short of arithmetic, and a GPU of memory traffic."""
+    return to_compute if tracing_for.value.serial else to_read
 
 
 def scan(step: Callable[[T], tuple[T, Array]], start: T, length: int) -> tuple[T, Array]:
@@ -127,7 +137,10 @@ def pick(values: Array, index: Array) -> Array:
 
         names = jnp.arange(rows, dtype=index.dtype)
         return fold(jnp.add, if_chosen, jnp.moveaxis(values, -2, 0), names)
-    return fence(jnp.take_along_axis(values, index, -2, mode="promise_in_bounds"))
+    lanes = values.shape[-1]
+    place = index.reshape(index.shape[-2:]) * lanes + jnp.arange(lanes, dtype=index.dtype)[None]
+    flat = values.reshape(*values.shape[:-2], -1)
+    return in_order(flat.at[..., place].get(mode="promise_in_bounds", wrap_negative_indices=False))
 
 
 class Rows(NamedTuple):

@@ -76,20 +76,22 @@ def pool(rule: Rule, sources: Logs, weights: Array, numbers: Mapping[str, Array]
 
 
 def normalise(
-    mass: Logs, otherwise: Logs, keep: Array | bool = False
+    mass: Logs, otherwise: Logs, keep: Array | bool = False, p: Array | None = None
 ) -> tuple[Logs, Credence, Array]:
     """`logspace.normalise`: the result in this form and as a credence, and whether it was empty.
 
-    In the credence, a logarithm beyond the range of floats is minus infinity.
+    In the credence, a logarithm beyond the range of floats is minus infinity. `keep` needs `p`, the
+    probabilities of `otherwise`.
     """
+    instead = otherwise.log_p if p is None else Credence(otherwise.log_p, p)
     if mass.order is None or otherwise.order is None:
-        credence, empty = logspace.normalise(mass.log_p, otherwise.log_p, keep)
+        credence, empty = logspace.normalise(mass.log_p, instead, keep)
         return Logs(credence.log_p, None), credence, empty
     log_mass, order = _balanced(mass.log_p, mass.order)
     leading = _least_order(log_mass, order)
     top = each(finite(largest(jnp.where(order == leading, log_mass, -jnp.inf))))
     log_mass, order = _balanced(log_mass - top * _units(leading - order, -1, 0), order)
-    credence, empty = logspace.normalise(log_mass, otherwise.log_p, keep)
+    credence, empty = logspace.normalise(log_mass, instead, keep)
     order = jnp.where(each(empty | keep), otherwise.order, order)
     plain = jnp.where(order > 3, -jnp.inf, credence.log_p * _units(order, 0, 3))
     return Logs(credence.log_p, order), Credence(plain, credence.p), empty

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from geopool.platforms import fence, fold, largest, shortcut, total
+from geopool.platforms import cheaper, fence, fold, largest, shortcut, total
 
 Numbers = Array | float
 
@@ -110,24 +110,30 @@ def weighted_total(log_p: Array, weights: Array) -> Array:
 
 
 def normalise(
-    log_mass: Array, otherwise: Numbers = 0.0, keep: Array | bool = False
+    log_mass: Array, otherwise: Numbers | Credence = 0.0, keep: Array | bool = False
 ) -> tuple[Credence, Array]:
     """The credence proportional to a mass, and whether the mass was empty.
 
-    Where it is empty, or `keep` is set, the result is the log credence `otherwise`. Tiny
-    probabilities saturate at a finite floor, so repeated products never turn them into zeros.
+    An empty mass gives way to `otherwise`, a log credence. If that is a whole `Credence`, it also
+    stands wherever `keep` is set. Tiny probabilities saturate at a finite floor, so repeated
+    products never turn them into zeros.
     """
     log_mass = fence(log_mass)
     top = lax.stop_gradient(largest(log_mass))
+    stand_in = 0.0 if isinstance(otherwise, Credence) else otherwise
 
     def shifted(top: Array) -> Array:
-        return jnp.where(each(is_zero(top) | keep), otherwise, log_mass - each(finite(top)))
+        return jnp.where(each(is_zero(top)), stand_in, log_mass - each(finite(top)))
 
     mass = fence(jnp.exp(shifted(top)))
     size = total(mass)
     # Behind the fence `top` is new to XLA, so it shifts again and does not store the shifted mass.
     top, log_size, share = fence((top, jnp.log(size), 1 / size))
-    log_p = shifted(top) - each(log_size)
+    log_p, p = shifted(top) - each(log_size), mass * each(share)
     floor = -(float(jnp.finfo(log_p.dtype).max) ** 0.5)
     log_p = jnp.where(is_zero(log_p) | (log_p > floor), log_p, floor)
-    return fence(Credence(log_p, mass * each(share))), is_zero(top)
+    if isinstance(otherwise, Credence):
+        stands = each(is_zero(top) | keep)
+        log_p = jnp.where(stands, otherwise.log_p, log_p)
+        p = cheaper(to_compute=jnp.where(stands, otherwise.p, p), to_read=jnp.exp(log_p))
+    return Credence(fence(log_p), fence(p)), is_zero(top)

@@ -178,7 +178,7 @@ STUCK = Measure(
 FARTHEST = Measure(
     "farthest distance",
     "the largest distance between two agents",
-    lambda scene, weights: largest(jnp.where(weights > 0, scene.farthest, 0)),
+    lambda scene, _: largest(scene.farthest),
     "most",
 )
 """The engine's own: it is never a result."""

@@ -93,13 +93,13 @@ def play_round(
     }
     stuck = refuted.astype(weights.dtype)
     if tier.hearing == "none":
-        played = Played(updated, updated, stuck, jnp.zeros_like(stuck), faults)
+        played = Played(updated, updated, stuck, jnp.zeros_like(stuck[:1]), faults)
         return opinion._replace(**kept._asdict()), played
 
     heard = _hear(structure, tier, network, kept, updated.p, weights, own["epsilon"], shared)
     listens = (own["epsilon"] > 0) & ((now + 1) % world.pool_every == 0)
     pools = listens & (heard.size > 1)
-    after, pooled, contradicted = extended.normalise(heard.mass, kept, keep=~pools)
+    after, pooled, contradicted = extended.normalise(heard.mass, kept, ~pools, updated.p)
     faults[structure.pool] = pools & _broken(heard.mass.log_p)
     faults[structure.distance] = listens & jnp.isnan(heard.farthest)
     if neighbours is not None:

@@ -20,9 +20,8 @@ COMPILING = 1.0
 WORTH_GROUPING = 4.0
 """The seconds of work on every agent from which the grouped tiers repay their compilation."""
 
-CAPACITIES = (6, 12, 24, 48, 96, 192, 384)
-FINE_CAPACITIES = (3, 5, 8, 12, 18, 27, 40, 60, 90, 135, 200, 300)
-"""These waste fewer rows, and repay their compilation on a hundred times the work."""
+CAPACITIES = {3: 100, 6: 1, 9: 100, 12: 1, 18: 100, 24: 1, 36: 20, 48: 1, 96: 1, 200: 1}
+"""The most groups in each tier, with the multiple of `WORTH_GROUPING` that repays that tier."""
 
 WORTH_COPYING = 5
 """The values of epsilon from which copying repays working out the evidence twice."""
@@ -110,7 +109,7 @@ def fitted(structure: Structure, lanes: int) -> Structure:
         return structure
 
     def fit(tier: Tier) -> Tier:
-        wanted = max(math.ceil(lanes / _blocks(structure)), FEWEST_BYTES // tier.lane_bytes)
+        wanted = max(math.ceil(lanes / _blocks(structure, tier)), FEWEST_BYTES // tier.lane_bytes)
         count = math.ceil(lanes / min(wanted, tier.block))
         block = math.ceil(lanes / count)
         return replace(tier, block=block + -block % 128 * (block > 1024))
@@ -143,7 +142,7 @@ def lane_bytes(structure: Structure, size: Size) -> int:
     graph = 0 if size.one_graph else size.pairs * (2 if size.network == "dense" else 40)
     evidence = structure.stretch[1] * (size.agents / 8 + 32) * (size.hypotheses + 4) * 2
     history = graph + evidence + 40 * size.priors * size.hypotheses + 32 * size.agents
-    working = max(tier.lane_bytes for tier in structure.tiers) / _blocks(structure)
+    working = max(tier.lane_bytes / _blocks(structure, tier) for tier in structure.tiers)
     shared = history / size.sharing + working * (not PLATFORMS[structure.platform].serial)
     return int(width * (state + 4 * results) + shared) + 128
 
@@ -166,9 +165,11 @@ def _capacities(job: Job, size: Size, seconds: float, decides: bool) -> list[int
         few = (8,) if size.agents <= 100 else (16,) if size.agents <= 400 else (16, 64)
         return list(few) if size.agents >= 24 and seconds >= 6 * WORTH_GROUPING else []
     # With many hypotheses, agents seldom agree on the best one, and so make many groups.
-    varied = size.hypotheses > 30
-    ladder = FINE_CAPACITIES if varied or seconds >= 400 else CAPACITIES
-    return [rows for rows in ladder if rows <= (0.8 if varied else 0.55) * size.agents]
+    most = (0.75 if size.hypotheses > 30 else 0.55) * size.agents
+    worth = max(seconds / max(WORTH_GROUPING, 1e-9), 1) * max(size.hypotheses // 30, 1)
+    # On a GPU, closer tiers lose in partly empty blocks what they gain in rows.
+    skipped = () if PLATFORMS[job.platform].serial else (9, 18, 36)
+    return [x for x, least in CAPACITIES.items() if x <= most and worth >= least and x not in skipped]
 
 
 def _tier(structure: Structure, size: Size, capacity: int | None, hearing: Hearing) -> Tier:
@@ -177,8 +178,8 @@ def _tier(structure: Structure, size: Size, capacity: int | None, hearing: Heari
     listed = size.network == "sparse" and hearing != "none"
     pairs = rows**2 if hearing == "near" or size.network == "dense" else rows
     pairs = size.pairs * (2 * size.hypotheses + 3) // 3 if listed else pairs
-    at_once = max(platform.block_bytes // 4 // structure.dtype.itemsize, 2**18)
-    numbers = 3 * min(pairs, at_once) + 8 * rows * size.hypotheses * (1 + structure.pool.compounds)
+    at_once = platform.block_bytes // 4
+    numbers = 2 * min(pairs, at_once) + 5 * rows * size.hypotheses * (1 + structure.pool.compounds)
     numbers += 2 * _readings(structure, size) * (1 + structure.slots)
     working = numbers * structure.dtype.itemsize + size.agents * (size.hypotheses + 32) // 4
     if not platform.serial:
@@ -190,9 +191,10 @@ def _tier(structure: Structure, size: Size, capacity: int | None, hearing: Heari
     return Tier(capacity, max(block, 1), hearing, at_once, working)
 
 
-def _blocks(structure: Structure) -> int:
+def _blocks(structure: Structure, tier: Tier) -> int:
     """The blocks in a batch on a GPU. Each tier leaves its last one partly empty."""
-    return 3 * len(structure.tiers) - 2
+    seldom = structure.grouped and tier.capacity is None
+    return (3 * len(structure.tiers) - 2) * (3 if seldom else 1)
 
 
 def _readings(structure: Structure, size: Size) -> int:
