@@ -11,8 +11,9 @@ loop of unknown length a wait for the host.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -40,6 +41,8 @@ class Platform:
     """The fewest and the most rounds between two looks at a simulation's progress."""
     one_function: bool = False
     """Whether XLA compiles this program's loops as single functions: see `runtime.jit`."""
+    gathered: bool = False
+    """Whether the rows being folded come from a gather: see `gathering`."""
 
 
 PLATFORMS = {
@@ -50,8 +53,14 @@ PLATFORMS = {
 AT_ONCE = 16
 """On a CPU: the longest reduction that is done in one piece."""
 
+SMALL = 256
+"""On a CPU: the most numbers in a term that does not repay a step of a loop."""
+
 UNROLLED = 32
 """On a GPU: the longest loop of small steps that is written out."""
+
+IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+"""Options that spare a gather all checks of its indices."""
 
 tracing_for = jax.make_user_context(PLATFORMS["gpu"])
 
@@ -59,6 +68,19 @@ tracing_for = jax.make_user_context(PLATFORMS["gpu"])
 def fence(values: T) -> T:
     """Have `values` computed once and stored, where fusing them into readers would be slow."""
     return lax.optimization_barrier(values) if tracing_for.value.serial else values
+
+
+def gathering() -> AbstractContextManager[None]:
+    """A context in which each `fold` reads its rows straight from where a gather would find them.
+
+    On a CPU, XLA fuses a gather into a sum only if the sum is written out term by term.
+    """
+    return tracing_for(replace(tracing_for.value, gathered=True))
+
+
+def for_reuse(values: T) -> T:
+    """A `fence` on the sources that many listeners will fold, unless each gathers its own."""
+    return values if tracing_for.value.gathered else fence(values)
 
 
 def in_order(values: Array) -> Array:
@@ -81,6 +103,15 @@ def fold(op: Any, term: Callable[..., Array], *arrays: Array, at_once: int = AT_
 
     if not tracing_for.value.serial:
         return combined(arrays)
+    if tracing_for.value.gathered and length <= AT_ONCE:
+        return fence(reduce(op, (term(*(array[n] for array in arrays)) for n in range(length))))
+    if length > AT_ONCE * at_once and jax.eval_shape(combined, arrays).size <= SMALL:
+        # A loop would cost more than these terms, so the pieces go side by side.
+        width = length // at_once
+        pieces = [x[: width * at_once].reshape(at_once, width, *x.shape[1:]) for x in arrays]
+        sums = fold(op, jax.vmap(term), *pieces, at_once=at_once)
+        rest = jax.vmap(term)(*(x[width * at_once :] for x in arrays))
+        return fold(op, lambda row: row, jnp.concatenate([sums, rest]))
 
     def add_piece(piece: Array, so_far: Array) -> Array:
         start = head + piece * size
@@ -140,7 +171,7 @@ def pick(values: Array, index: Array) -> Array:
     lanes = values.shape[-1]
     place = index.reshape(index.shape[-2:]) * lanes + jnp.arange(lanes, dtype=index.dtype)[None]
     flat = values.reshape(*values.shape[:-2], -1)
-    return in_order(flat.at[..., place].get(mode="promise_in_bounds", wrap_negative_indices=False))
+    return in_order(flat.at[..., place].get(**IN_BOUNDS))
 
 
 class Rows(NamedTuple):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from geopool.platforms import cheaper, fence, fold, largest, shortcut, total
+from geopool.platforms import cheaper, fence, fold, for_reuse, largest, shortcut, total
 
 Numbers = Array | float
 
@@ -80,7 +80,7 @@ def weighted_product(log_p: Array, weights: Array) -> Array:
     stop at that float's square root (see `normalise`), so the sums cannot be confused.
     """
     lowest = jnp.finfo(log_p.dtype).min
-    summed = fold(jnp.add, jnp.multiply, fence(jnp.maximum(log_p, lowest)), weights[:, None])
+    summed = fold(jnp.add, jnp.multiply, for_reuse(jnp.maximum(log_p, lowest)), weights[:, None])
     return jnp.where(summed < -(float(-lowest) ** 0.75), -jnp.inf, summed)
 
 

@@ -102,5 +102,5 @@ def _play_plainly(
     lanes: Array,
     state: State,
 ) -> State:
-    block = make_block(world, histories, numbers, lanes)
+    block = make_block(structure.tiers[0], world, histories, numbers, lanes)
     return play_agents(structure, structure.tiers[0], world, stretch, block, state)

@@ -78,6 +78,7 @@ class Sampler:
             network=self.graphs.form,
             pairs=self.graphs.pairs,
             one_graph=self.graphs.shared,
+            graph_by_run=not self.graphs.varied,
             sharing=1 if set(self.keys) & set(self.job.tuned) else sharing,
         )
 

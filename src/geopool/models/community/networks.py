@@ -12,7 +12,7 @@ import numpy as np
 from geopool.errors import InputError, unknown
 from geopool.keys import Named, Number
 from geopool.models.columns import load_matrix, named_matrix
-from geopool.models.community.engine.structure import Circle, Form, Network
+from geopool.models.community.engine.structure import Circle, Circles, Form, Network
 from geopool.models.contract import Job
 from geopool.tables import Matrix, name_key
 from geopool.tables.files import read_cells
@@ -34,6 +34,9 @@ MAX_CONTACTS = 20_000_000
 
 MISFIT = 1e-9
 """About the chance that a random graph has more contacts than there are places for."""
+
+FEW_REWIRED = 0.125
+"""Up to this `rewire`, a small world needs hardly more places than a ring."""
 
 DENSE = 0.2
 """From this share of all pairs, a mask over every pair is faster than lists of contacts."""
@@ -103,16 +106,17 @@ class Graphs:
         self.seed, self.agents, self.network = job.seed, values["agents"], values["network"]
         self.degree = values["degree"] if "degree" in network_keys(self.network) else 0
         self._check()
-        several = self.network == "small_world" and len(values["rewire"]) > 1
-        self.shared = not (self.network in RANDOM and (values["redraw"] or several))
+        several = len(values["rewire"]) > 1 or "rewire" in job.tuned
+        self.varied = self.network == "small_world" and several
+        """Whether cells may differ in their graphs."""
+        self.shared = not (self.network in RANDOM and (values["redraw"] or self.varied))
         """Whether one graph serves the whole job."""
         if self.network == "complete":
             self.widths = np.full(self.agents, self.agents)
         elif self.shared:
             self.widths = _widths(self._sizes(self._fixed(values["rewire"][0])))
         else:
-            certain = self.degree // 2 if self.network == "small_world" else 0
-            self.widths = _likely_widths(self.agents, 1 + certain, self.degree - certain)
+            self.widths = _likely_widths(self.agents, *self._typical(job))
         places = int(self.widths.sum())
         sparse = places < DENSE * self.agents**2
         self.form: Form = (
@@ -162,6 +166,16 @@ class Graphs:
         if (size := self.agents * self.degree) > MAX_CONTACTS:
             raise InputError(f"agents × degree is {size:,}, but the limit is {MAX_CONTACTS:,}")
 
+    def _typical(self, job: Job) -> tuple[int, float]:
+        """A number of contacts, and the mean of a Poisson count that covers any beyond it."""
+        if self.network == "random":
+            return 1, self.degree
+        if "rewire" not in job.tuned and self.values["rewire"].max() <= FEW_REWIRED:
+            # Only another agent's moved edge adds to the ring's contacts.
+            return 1 + self.degree, self.degree / 2 * FEW_REWIRED
+        # An agent never loses the edges that it starts.
+        return 1 + self.degree // 2, self.degree / 2
+
     def _sizes(self, pairs: np.ndarray) -> np.ndarray:
         """How many agents each one may hear, itself included."""
         return 1 + np.bincount(pairs[0], minlength=self.agents)
@@ -209,7 +223,7 @@ class Graphs:
             circles.append(
                 Circle(listeners.astype(np.int32), contacts.astype(np.int32), place < size)
             )
-        return tuple(circles)
+        return Circles(tuple(circles), order.argsort(axis=0).astype(np.int32))
 
 
 def erdos_renyi(rng: np.random.Generator, agents: int, degree: int) -> np.ndarray:
@@ -292,7 +306,7 @@ def _widths(sizes: np.ndarray) -> np.ndarray:
     return sizes[np.searchsorted(_width_class(sizes), _width_class(sizes), "right") - 1]
 
 
-def _likely_widths(agents: int, certain: int, mean: int) -> np.ndarray:
+def _likely_widths(agents: int, certain: int, mean: float) -> np.ndarray:
     """`_widths` for almost any graph whose sizes are `certain` plus a Poisson count at most.
 
     Compiled shapes then do not depend on the draw. A graph that does not fit is drawn again.
@@ -304,11 +318,11 @@ def _likely_widths(agents: int, certain: int, mean: int) -> np.ndarray:
         return int(np.argmax(pdtrc(np.arange(2 * mean + 100), mean) <= chance))
 
     widest = min(certain + exceeded(mean, MISFIT / agents), agents)
-    width = min(certain + exceeded(mean, 0.06), widest)
+    width = min(certain + exceeded(mean, 0.25), widest)
     widths = np.full(agents, width)
     while width < widest:
         # An edge widens two agents at once, so their count has a tail like a Poisson's root.
         wider = exceeded(agents * pdtrc(width - certain, mean), MISFIT**2)
-        width = min(2 * width, widest)
+        width = min(width + max(width - certain, 1) * 3 // 2, widest)
         widths[max(agents - wider, 0) :] = width
     return widths

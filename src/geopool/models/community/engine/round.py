@@ -5,7 +5,7 @@ Arrays are laid out as [hypothesis, agent or group, run], so the runs fill the v
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -14,21 +14,36 @@ from jax import Array, lax
 from geopool.models.community.engine.evidence import Facts
 from geopool.models.community.engine.structure import (
     Circle,
+    Circles,
     Network,
     Structure,
     Tier,
     World,
     shared_numbers,
 )
-from geopool.platforms import fence, largest, total
+from geopool.platforms import IN_BOUNDS, fence, gathering, in_order, largest, total
 from geopool.rules import Rule, extended
 from geopool.rules.logspace import Credence
+
+T = TypeVar("T")
 
 MARGIN = 1 + 1e-5
 """Distances often land exactly on epsilon, and rounding must not decide those ties."""
 
 FEWEST = 16
 """The listeners that are handled together, however many sources they have."""
+
+
+class Voices(NamedTuple):
+    """Agents or groups between their update and their pooling."""
+
+    logs: extended.Logs
+    p: Array
+    weights: Array
+    reach: Array
+    """The largest distance at which they hear."""
+    numbers: Mapping[str, Array]
+    """What the pool and the distance read."""
 
 
 class Heard(NamedTuple):
@@ -96,7 +111,8 @@ def play_round(
         played = Played(updated, updated, stuck, jnp.zeros_like(stuck[:1]), faults)
         return opinion._replace(**kept._asdict()), played
 
-    heard = _hear(structure, tier, network, kept, updated.p, weights, own["epsilon"], shared)
+    reach = jnp.broadcast_to(own["epsilon"] * MARGIN, weights.shape)
+    heard = _hear(structure, tier, network, Voices(kept, updated.p, weights, reach, shared))
     listens = (own["epsilon"] > 0) & ((now + 1) % world.pool_every == 0)
     pools = listens & (heard.size > 1)
     after, pooled, contradicted = extended.normalise(heard.mass, kept, ~pools, updated.p)
@@ -124,61 +140,69 @@ def _broken(log_mass: Array) -> Array:
     return ~(log_mass < jnp.inf).all(axis=0)
 
 
-def _hear(
-    structure: Structure,
-    tier: Tier,
-    network: Network,
-    logs: extended.Logs,
-    p: Array,
-    weights: Array,
-    epsilon: Array,
-    numbers: Mapping[str, Array],
+def _hear(structure: Structure, tier: Tier, network: Network, voices: Voices) -> Heard:
+    """Pool each listener's neighbourhood. Every listener is also a source."""
+    listen = partial(_listen, structure, tier)
+    if isinstance(network, Circles):
+        return _in_circles(listen, network, voices, tier.pairs)
+
+    def listen_to_all(p: Array, reach: Array, allowed: Array | None) -> Heard:
+        sources = jax.tree.map(lambda x: x[..., None, :], voices)
+        return listen(voices._replace(p=p, reach=reach), sources, allowed)
+
+    at_once = len(voices.weights) if tier.hearing == "all" else tier.pairs // voices.weights.size
+    return _in_slices(listen_to_all, (voices.p, voices.reach, network), at_once)
+
+
+def _listen(
+    structure: Structure, tier: Tier, listeners: Voices, sources: Voices, allowed: Any
 ) -> Heard:
-    """Pool each listener's neighbourhood. Every listener is also a source, of the given weight."""
+    """Listeners by [listener, run] pool their `allowed` sources, by [source, listener, run]."""
+    weights, farthest = sources.weights, jnp.zeros_like(sources.weights[0])
+    if tier.hearing == "near":
+        numbers = {name: values[None] for name, values in listeners.numbers.items()}
+        apart = structure.distance.apply({**numbers, "p": listeners.p[:, None], "q": sources.p})
+        farthest = largest(apart)
+        allowed = (apart <= listeners.reach[None]) & (True if allowed is None else allowed)
+    if allowed is not None:
+        weights = fence(jnp.where(allowed, weights, 0))
+    by_source = jax.tree.map(lambda x: x.swapaxes(0, 1), sources.logs)
+    mass = extended.pool(structure.pool, by_source, weights, listeners.numbers)
+    return Heard(mass, total(weights), farthest)
 
-    def listen(own: Array, reach: Array, sources: Any, weights: Array, allowed: Any) -> Heard:
-        """Listeners by [listener, run], of sources by [source, listener, run]."""
-        farthest, (logs, q) = jnp.zeros_like(weights[0]), sources
-        if tier.hearing == "near":
-            apart = structure.distance.apply({**pairwise, "p": own[:, None], "q": q})
-            farthest = largest(apart)
-            allowed = (apart <= reach[None]) & (True if allowed is None else allowed)
-        if allowed is not None:
-            weights = fence(jnp.where(allowed, weights, 0))
-        by_source = jax.tree.map(lambda x: x.swapaxes(0, 1), logs)
-        mass = extended.pool(structure.pool, by_source, weights, numbers)
-        return Heard(mass, total(weights), farthest)
 
-    def listen_to_all(own: Array, reach: Array, allowed: Array | None) -> Heard:
-        sources = jax.tree.map(lambda x: x[:, :, None], (logs, p))
-        return listen(own, reach, sources, weights[:, None], allowed)
+def _in_circles(listen: Callable[..., Heard], network: Circles, voices: Voices, pairs: int) -> Heard:
+    """Listen on a sparse network, which has a graph for each bunch of consecutive runs.
+
+    The graphs lie side by side as one, in which each row is one agent in the runs of one bunch.
+    """
+    shape, graphs = voices.weights.shape, network.place.shape[-1]
+
+    def as_rows(x: Array) -> Array:
+        whole = jnp.broadcast_to(x, (*x.shape[:-2], *shape))
+        return whole.reshape(*x.shape[:-2], -1, shape[1] // graphs)
+
+    def row_of(agent: Array) -> Array:
+        rows = agent * graphs + lax.broadcasted_iota(agent.dtype, agent.shape, agent.ndim - 1)
+        return rows.reshape(*agent.shape[:-2], -1, 1)
+
+    def take(arrays: T, rows: Array) -> T:
+        return jax.tree.map(lambda x: x.at[..., rows[..., 0], :].get(**IN_BOUNDS), arrays)
 
     def listen_to_contacts(listeners: Array, contacts: Array, real: Array) -> Heard:
-        sources = jax.tree.map(lambda x: _pick(x, contacts), (logs, p))
-        own, within = _pick(p, listeners), _pick(reach, listeners)
-        return listen(own, within, sources, _pick(weights, contacts), real)
+        with gathering():
+            return listen(take(voices, listeners), take(voices, contacts), real)
 
     def listen_in(circle: Circle) -> Heard:
-        at_once = tier.pairs // (len(circle.contacts) * p[:, 0].size)
-        return _in_slices(listen_to_contacts, list(circle), at_once)
+        listeners, contacts = row_of(circle.listeners), row_of(circle.contacts)
+        inputs = listeners, contacts, circle.real.reshape(contacts.shape)
+        return _in_slices(listen_to_contacts, inputs, pairs * graphs // (len(contacts) * shape[1]))
 
-    pairwise = {name: values[None] for name, values in numbers.items()}
-    reach = jnp.broadcast_to(epsilon * MARGIN, weights.shape)
-    if isinstance(network, tuple):
-        place = jnp.argsort(jnp.concatenate([circle.listeners for circle in network]), axis=0)
-        parts = [listen_in(circle) for circle in network]
-        return jax.tree.map(lambda *x: _pick(jnp.concatenate(x, axis=-2), place), *parts)
-
-    listeners = (p, reach, network)
-    at_once = len(weights) if tier.hearing == "all" else tier.pairs // weights.size
-    return _in_slices(listen_to_all, listeners, at_once)
-
-
-def _pick(x: Array, agents: Array) -> Array:
-    """Some agents of [..., agent, run]. They are named by [..., run], or by [..., 1] for all."""
-    if agents.shape[-1] == 1:
-        return fence(jnp.take(x, agents[..., 0], axis=-2, mode="clip"))
-    return fence(jax.vmap(partial(jnp.take, axis=-1, mode="clip"), -1, -1)(x, agents))
+    voices = jax.tree.map(as_rows, voices)
+    parts = fence([listen_in(circle) for circle in network.circles])
+    heard = fence(jax.tree.map(lambda *x: jnp.concatenate(x, axis=-2), *parts))
+    heard = take(heard, row_of(network.place))
+    return jax.tree.map(lambda x: in_order(x).reshape(*x.shape[:-2], *shape), heard)
 
 
 def _in_slices(listen: Callable[..., Heard], inputs: Sequence[Any], at_once: int) -> Heard:

@@ -8,6 +8,7 @@ does every bit of its result.
 A lane is one run of one cell. Numbers are by [kind, cell], or by [1, cell] if kinds share them.
 """
 
+import math
 from collections.abc import Mapping
 from functools import cache, partial
 from threading import Lock
@@ -61,10 +62,10 @@ def play(
     live: np.ndarray,
 ) -> Results:
     """Play the `live` runs of some cells. Only the tiers that they need are compiled."""
-    structure = fitted(structure, live.size)
+    structure = fitted(structure, *live.shape)
     numbers = {name: values.astype(structure.dtype) for name, values in numbers.items()}
     given = jax.device_put((world, histories, numbers))
-    line_up = runtime.jit(_line_up, structure.platform, terms=1)
+    line_up = runtime.jit(_line_up, structure.platform, static=2, terms=1)
     claims = _claims(structure, live.shape, len(world.present))
 
     def take_turn(level: int, lanes: Lanes, *turn: Any) -> Lanes:
@@ -81,7 +82,8 @@ def play(
     ]
     for stretch in stretches(structure, *given[:2]):
         for level in levels:
-            queue, waiting = line_up(lanes.turn, np.int32(stretch.start * len(levels) + level))
+            now = np.int32(stretch.start * len(levels) + level)
+            queue, waiting = line_up(live.shape, structure.tiers[level].bunch, lanes.turn, now)
             if not int(waiting):
                 continue
             # While another thread compiles this tier, compile others by giving them no lanes.
@@ -130,15 +132,15 @@ def simulate(
     live: Array,
 ) -> Results:
     """`play` as one pure function, which `jax.jvp` can differentiate. It needs 64-bit types."""
-    structure = fitted(structure, live.size)
+    structure = fitted(structure, *live.shape)
     given = world, histories, {name: x.astype(structure.dtype) for name, x in numbers.items()}
 
     def one_stretch(so_far: tuple[Array, Lanes, Array]) -> tuple[Array, Lanes, Array]:
         start, lanes, counts = so_far
         length = stretch_length(structure, world.rounds, start, jnp)
         counts, stretch = observe(structure, counts, world, histories, start, length)
-        for level in range(len(structure.tiers)):
-            queue = _line_up(lanes.turn, start * len(structure.tiers) + level)
+        for level, tier in enumerate(structure.tiers):
+            queue = _line_up(live.shape, tier.bunch, lanes.turn, start * len(structure.tiers) + level)
             lanes = _play_tier(structure, level, lanes, *given, stretch, *queue)
         return start + length, lanes, counts
 
@@ -226,12 +228,19 @@ def _tier_for(structure: Structure, need: Array) -> Array:
     return sum(((need > x).astype(jnp.int32) for x in capacities), jnp.zeros_like(need, jnp.int32))
 
 
-def _line_up(turn: Array, now: Array) -> tuple[Array, Array]:
-    """The lanes whose turn it is, and how many they are. After them the queue means nothing."""
-    due, lane = turn == now, jnp.arange(len(turn), dtype=jnp.int32)
-    before = jnp.cumsum(due, dtype=jnp.int32)
-    place = jnp.where(due, before - 1, len(turn) - 1 - lane + before)
-    return lane.at[place].set(lane, unique_indices=True, mode="promise_in_bounds"), before[-1]
+def _line_up(shape: tuple[int, int], bunch: int, turn: Array, now: Array) -> tuple[Array, Array]:
+    """A queue of the lanes whose turn it is, with -1 in its empty places, and its length.
+
+    In bunches, the cells of each run come together, and start a bunch.
+    """
+    lane = jnp.arange(math.prod(shape), dtype=jnp.int32).reshape(shape if bunch > 1 else (-1, 1))
+    due = turn[: lane.size].reshape(lane.shape) == now
+    so_far = jnp.cumsum(due, axis=0, dtype=jnp.int32)
+    lengths = so_far[-1:] + -so_far[-1:] % bunch
+    ends, room = jnp.cumsum(lengths, 1, jnp.int32), len(turn) + (bunch - 1) * shape[1]
+    place = jnp.where(due, ends - lengths + so_far - 1, room + lane)
+    queue = jnp.full(room, -1, jnp.int32).at[place].set(lane, unique_indices=True, mode="drop")
+    return queue, ends[0, -1]
 
 
 def _play_tier(
@@ -252,8 +261,8 @@ def _play_tier(
     def one_block(index: Array, lanes: Lanes) -> Lanes:
         begins = index * tier.block
         lane = lax.dynamic_slice_in_dim(queue, begins, tier.block, allow_negative_indices=False)
-        lane = fence(jnp.where(begins + place < waiting, lane, spare))
-        given = structure, tier, world, stretch, make_block(world, histories, numbers, lane)
+        lane = fence(jnp.where(lane < 0, spare, lane))
+        given = structure, tier, world, stretch, make_block(tier, world, histories, numbers, lane)
         state = _load(structure, tier, lanes.state, lane)
 
         kept, later = lane, jnp.full_like(lane, level)
@@ -307,13 +316,13 @@ def _saving(world: World, stretch: Stretch, state: State, lane: Array) -> Any:
 
 
 def make_block(
-    world: World, histories: Histories, numbers: Mapping[str, Array], lane: Array
+    tier: Tier, world: World, histories: Histories, numbers: Mapping[str, Array], lane: Array
 ) -> Block:
     """What these lanes are given."""
     history = fence(_columns(histories.index.ravel(), lane))
     truth = jnp.arange(len(world.chances))[:, None] == _columns(histories.truth, history)[None]
     network = jax.tree.map(
-        lambda x: x if x.shape[-1] == 1 else in_order(_columns(x, history)), histories.network
+        lambda x: x if x.shape[-1] == 1 else in_order(_columns(x, history[:: tier.bunch])), histories.network
     )
     cell = lax.div(lane, np.int32(histories.index.shape[1]))
     return fence(Block(_columns(numbers, cell), history, truth[:, None], network))

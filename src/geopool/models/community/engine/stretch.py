@@ -18,7 +18,7 @@ from geopool.models.community.engine.structure import (
     shared_numbers,
 )
 from geopool.models.community.measures import Measure, Scene, add_reading
-from geopool.platforms import fence, in_order, pick, total
+from geopool.platforms import IN_BOUNDS, fence, in_order, pick, total
 
 RECENT = 5
 """A run's next tier must hold the most groups that it had in this many last rounds."""
@@ -98,9 +98,7 @@ def play_agents(
 def _now(evidence: Array, step: Array, block: Block) -> Array:
     """One round of evidence, for each of the block's runs."""
     now = lax.dynamic_index_in_dim(evidence, step, keepdims=False, allow_negative_indices=False)
-    return in_order(
-        now.at[..., block.history].get(mode="promise_in_bounds", wrap_negative_indices=False)
-    )
+    return in_order(now.at[..., block.history].get(**IN_BOUNDS))
 
 
 def _play(

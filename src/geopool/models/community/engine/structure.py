@@ -38,6 +38,8 @@ class Tier:
     """The most pairs of listener and source, over the block, that are held at once."""
     lane_bytes: int = 1
     """The working memory of each run in a block."""
+    bunch: int = 1
+    """How many consecutive runs of a block are cells of one run, and so share its graph."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ class Structure:
     """How many rounds' measures are kept."""
     slots: int = 0
     """The most periods of `record_every` rounds that one stretch can touch."""
+    bunched: bool = False
+    """Whether each run has a sparse graph of its own, which all its cells share."""
 
     @property
     def stretch(self) -> tuple[int, int]:
@@ -90,7 +94,15 @@ class Circle(NamedTuple):
     """By place, listener and history: False for spare places."""
 
 
-Network = Data | tuple[Circle, ...] | None
+class Circles(NamedTuple):
+    """A sparse network."""
+
+    circles: tuple[Circle, ...]
+    place: Data
+    """By agent and history: where it comes among the listeners of all the circles."""
+
+
+Network = Data | Circles | None
 """Who may be heard, by source, listener and history, or as circles. None if everyone may."""
 
 Form = Literal["complete", "dense", "sparse"]
@@ -109,6 +121,8 @@ class Size(NamedTuple):
     """The pairs of listener and source in a round, spare places included."""
     one_graph: bool
     """Whether all histories share their network."""
+    graph_by_run: bool
+    """Whether the histories of one run do."""
     sharing: float
     """How many cells share a history."""
 

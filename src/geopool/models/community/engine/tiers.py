@@ -32,6 +32,9 @@ CANDIDATES = 80
 VECTORS = 32
 """The runs in a block on a core: two vectors of float32."""
 
+BUNCH = 8
+"""On a core, gathering this many runs of an agent takes as long as gathering one or two."""
+
 FEWEST_BYTES = 2**22
 """On a GPU, a block with less working memory than this takes as long as one with this much."""
 
@@ -55,7 +58,8 @@ def arrange(
         structure = replace(structure, slots=min((longest - 2) // every + 2, longest))
     if not any(measure.dims for measure in structure.measures):
         size = _padded(job, size)
-    structure = _with_tiers(structure, job, size, radii)
+    bunched = size.network == "sparse" and size.graph_by_run and not size.one_graph
+    structure = _with_tiers(replace(structure, bunched=bunched), job, size, radii)
 
     rules = [*structure.updates, structure.pool, structure.distance]
     rules += [measure.rule for measure in structure.measures if measure.rule]
@@ -103,10 +107,13 @@ def _with_tiers(structure: Structure, job: Job, size: Size, radii: np.ndarray) -
     return replace(structure, tiers=tuple(_tier(structure, size, *shape) for shape in shapes))
 
 
-def fitted(structure: Structure, lanes: int) -> Structure:
-    """The structure with blocks that a batch of this many lanes can fill."""
+def fitted(structure: Structure, cells: int, runs: int) -> Structure:
+    """The structure with blocks that a batch of this shape can fill."""
+    lanes, (first, *others) = cells * runs, structure.tiers
     if PLATFORMS[structure.platform].serial:
-        return structure
+        if structure.bunched and cells >= BUNCH and first.block % BUNCH == 0:
+            first = replace(first, bunch=BUNCH)
+        return replace(structure, tiers=(first, *others))
 
     def fit(tier: Tier) -> Tier:
         wanted = max(math.ceil(lanes / _blocks(structure, tier)), FEWEST_BYTES // tier.lane_bytes)
