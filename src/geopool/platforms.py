@@ -152,6 +152,26 @@ def cheaper(to_compute: Array, to_read: Array) -> Array:
     return to_compute if tracing_for.value.serial else to_read
 
 
+def exp_of_negative(x: Array) -> Array:
+    """The exponential of numbers that are at most 0, which is a quarter of a round on a core."""
+    return _short_exp(x) if tracing_for.value.serial and x.dtype == jnp.float32 else jnp.exp(x)
+
+
+@jax.custom_jvp
+def _short_exp(x: Array) -> Array:
+    """In half the instructions of XLA's. Its error is about that of rounding `x` and the result."""
+    power = x * math.log2(math.e)
+    whole = lax.round(power, lax.RoundingMethod.TO_NEAREST_EVEN)
+    series = [math.log(2) ** n / math.factorial(n) for n in range(6, -1, -1)]
+    fraction = reduce(lambda so_far, factor: so_far * (power - whole) + factor, series)
+    # Adding 2^23 leaves the exponent in the lowest bits, from which a shift moves it into place.
+    scale = ((whole + (2.0**23 + 127)).view(jnp.int32) << 23).view(jnp.float32)
+    return jnp.where(power < -126, 0, fraction * scale)
+
+
+_short_exp.defjvps(lambda slope, value, _: slope * value)
+
+
 def scan(step: Callable[[T], tuple[T, Array]], start: T, length: int) -> tuple[T, Array]:
     """`lax.scan` of a small step. On a GPU, counting the steps costs as much as taking them."""
     unroll = not tracing_for.value.serial and length <= UNROLLED

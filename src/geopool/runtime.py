@@ -40,6 +40,7 @@ class Program:
     static: int
     spent: int
     short: bool | None
+    nan_free: bool
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         """Run it."""
@@ -57,6 +58,7 @@ class Program:
             options["xla_disable_hlo_passes"] = ",".join(skipped)
             # Higher levels unroll the short loops over runs, which then fail to vectorise.
             options["xla_backend_optimization_level"] = 1
+            options["xla_cpu_enable_fast_min_max"] = self.nan_free
             if self.short and jax.__version_info__ < (0, 11):
                 # On short sums, the older code generator is as fast and compiles in half the time.
                 options["xla_cpu_use_fusion_emitters"] = False
@@ -75,14 +77,20 @@ class Program:
 
 
 def jit(
-    function: Callable[..., Any], platform: str, static: int = 0, spent: int = 0, terms: int = 0
+    function: Callable[..., Any],
+    platform: str,
+    static: int = 0,
+    spent: int = 0,
+    terms: int = 0,
+    nan_free: bool = False,
 ) -> Program:
     """`function` compiled for a platform, with its first `static` arguments fixed in the code.
 
     The next `spent` arguments give their memory to the result, and cannot be used again.
-    `terms` may say how long its longest sums are.
+    `terms` may say how long its longest sums are, and `nan_free` that no maximum has a NaN to pass on.
     """
-    return _program(function, platform, static, spent, terms <= AT_ONCE if terms else None)
+    short = terms <= AT_ONCE if terms else None
+    return _program(function, platform, static, spent, short, nan_free)
 
 
 _program = cache(Program)

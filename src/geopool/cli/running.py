@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from glob import escape
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,7 +26,7 @@ from geopool.slurm.resources import KEYS, split_resources
 from geopool.sweeps.capacity import amount
 from geopool.sweeps.config import Config, resolve
 from geopool.sweeps.destination import LOAD_BYTES, Destination, result_path, spans
-from geopool.sweeps.manifest import Shard, cells_digest, digest
+from geopool.sweeps.manifest import Manifest, Shard, cells_digest, digest
 from geopool.sweeps.study import Estimate, Study, Sweep
 
 if TYPE_CHECKING:
@@ -197,12 +198,14 @@ def _run(study: Study, there: Destination) -> None:
             if not there.finished and 0 < (done := total - there.store.left()) < total:
                 print(f"Resuming {out}: {done:,} of {total:,} {study.manifest.counts} are done.")
             with ProgressBar() as bar:
-                study.run(partial(_report, bar, study.manifest.result_bytes))
+                study.run(partial(_report, bar, study.manifest))
 
 
-def _report(bar: ProgressBar, size: int, done: int, total: int) -> None:
+def _report(bar: ProgressBar, manifest: Manifest, done: int, total: int) -> None:
     bar(done, total)
-    if done == total and size > LOAD_BYTES:
+    if not done and manifest.attrs["experiment"]:
+        import_module("geopool.figures.plot")  # A core is idle while the first programs compile.
+    if done == total and (size := manifest.result_bytes) > LOAD_BYTES:
         bar.say(f"Writing the result ({amount(size)})")
 
 

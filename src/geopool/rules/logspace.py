@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from geopool.platforms import cheaper, fence, fold, for_reuse, largest, shortcut, total
+from geopool.platforms import cheaper, exp_of_negative, fence, fold, for_reuse, largest, shortcut, total
 
 Numbers = Array | float
 
@@ -70,7 +70,7 @@ def plus(log_p: Array, marks: Array, amount: Numbers) -> Array:
 def log_total(log_p: Array) -> Array:
     """The logarithm of the sum of the probabilities."""
     top = finite(lax.stop_gradient(largest(log_p)))
-    return fence(top + log(total(jnp.exp(log_p - each(top)))))
+    return fence(top + log(total(exp_of_negative(log_p - each(top)))))
 
 
 def weighted_product(log_p: Array, weights: Array) -> Array:
@@ -125,7 +125,7 @@ def normalise(
     def shifted(top: Array) -> Array:
         return jnp.where(each(is_zero(top)), stand_in, log_mass - each(finite(top)))
 
-    mass = fence(jnp.exp(shifted(top)))
+    mass = fence(exp_of_negative(shifted(top)))
     size = total(mass)
     # Behind the fence `top` is new to XLA, so it shifts again and does not store the shifted mass.
     top, log_size, share = fence((top, jnp.log(size), 1 / size))
@@ -136,4 +136,5 @@ def normalise(
         stands = each(is_zero(top) | keep)
         log_p = jnp.where(stands, otherwise.log_p, log_p)
         p = cheaper(to_compute=jnp.where(stands, otherwise.p, p), to_read=jnp.exp(log_p))
+        return Credence(fence(log_p), p), is_zero(top)  # Only measures read this `p`.
     return Credence(fence(log_p), fence(p)), is_zero(top)

@@ -330,7 +330,12 @@ def unit_shape(manifest: Manifest, job: str, lengths: Sequence[int], runs: int) 
     # Summaries are smaller than runs only if a unit has many runs of each point.
     most = lanes // min(runs, math.isqrt(lanes)) if manifest.summarised else lanes
     points = math.prod(tile_shape(lengths, most))
-    return points, even_piece(runs, lanes // points)
+    longest = even_piece(runs, lanes // points)
+    if longest == runs:
+        return points, runs
+    # Slightly shorter units may come out even, so that no worker waits long for the last.
+    lengths = range(longest, max(longest - 64, math.ceil(0.7 * longest) - 1), -1)
+    return points, min(lengths, key=lambda n: math.ceil(runs / (2 * n)) * n)
 
 
 def count_units(manifest: Manifest) -> tuple[int, int]:

@@ -22,7 +22,8 @@ from geopool.models.contract import Agreement, Batch
 SAMPLE = 32
 AGENTS = 100
 ROUNDS = 100
-SECONDS = 0.1
+SECONDS = 0.02
+"""What the sweep's own round would take over the sample. The plain one takes ten times as long."""
 
 TOLERANCE = 1e-3
 """The relative difference from which two scores count as different."""
@@ -49,11 +50,11 @@ def check(program: Program, batch: Batch) -> Agreement:
     lanes = np.random.default_rng(0).choice(lanes, min(SAMPLE, len(lanes)), replace=False)
     live = np.zeros_like(batch.live)
     live.flat[lanes] = True
+    # The plain runs come first, while another worker compiles the sweep's own programs.
+    roomy = program.with_room(histories)
+    expected = _recompute(structure, world, roomy, numbers, lanes.astype(np.int32))
     totals = replace(program, world=world).run(batch._replace(live=live), histories).totals
     found = totals["brier"][..., 0].flat[lanes]
-    expected = _recompute(
-        structure, world, program.with_room(histories), numbers, lanes.astype(np.int32)
-    )
     errors = abs(found - expected) / (expected + 0.01)
 
     differing = int((~(errors <= TOLERANCE)).sum())
@@ -69,7 +70,7 @@ def _recompute(
     numbers: Mapping[str, np.ndarray],
     lanes: np.ndarray,
 ) -> np.ndarray:
-    """The Brier scores of some lanes, from the round alone: no groups, tiers or fences."""
+    """The Brier scores of some lanes, from the round alone: no groups and no tiers."""
     history, agents = (
         histories.index.flat[lanes],
         max(min(len(world.present), AGENTS), world.present.sum()),
@@ -86,8 +87,9 @@ def _recompute(
     tier = Tier(None, len(lanes))
     plain = replace(structure, tiers=(tier,), measures=(BRIER,), dtype=np.dtype(np.float64))
     few = world._replace(present=world.present[:agents])
-    # A GPU's form of the round compiles quickly on any device.
-    step = runtime.jit(_play_plainly, "gpu", static=1)
+    # A GPU's form of the round compiles quickly on any device, but a core is slow at its long sums.
+    form = "gpu" if len(world.chances) <= 32 else structure.platform
+    step = runtime.jit(_play_plainly, form, static=1, terms=len(world.chances))
     for stretch in stretches(structure, *jax.device_put((world, histories))):
         state = step(plain, few, histories, numbers, stretch._replace(ideal=None), lanes, state)
     return np.asarray(state.totals["brier"])[0]

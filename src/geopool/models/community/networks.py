@@ -323,6 +323,6 @@ def _likely_widths(agents: int, certain: int, mean: float) -> np.ndarray:
     while width < widest:
         # An edge widens two agents at once, so their count has a tail like a Poisson's root.
         wider = exceeded(agents * pdtrc(width - certain, mean), MISFIT**2)
-        width = min(width + max(width - certain, 1) * 3 // 2, widest)
+        width = min(3 * width - 2 * certain + 2, widest)
         widths[max(agents - wider, 0) :] = width
     return widths

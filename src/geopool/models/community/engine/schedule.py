@@ -33,7 +33,7 @@ from geopool.models.community.engine.stretch import Block, State, play_agents, p
 from geopool.models.community.engine.structure import Data, Histories, Structure, Tier, World
 from geopool.models.community.engine.tiers import WORTH_COPYING, fitted
 from geopool.models.community.measures import FARTHEST
-from geopool.platforms import Rows, fence, in_order, put
+from geopool.platforms import IN_BOUNDS, PLATFORMS, Rows, fence, in_order, put
 
 T = TypeVar("T")
 
@@ -65,12 +65,18 @@ def play(
     structure = fitted(structure, *live.shape)
     numbers = {name: values.astype(structure.dtype) for name, values in numbers.items()}
     given = jax.device_put((world, histories, numbers))
-    line_up = runtime.jit(_line_up, structure.platform, static=2, terms=1)
+    nan_free = not any(measure.watches for measure in structure.measures)
     claims = _claims(structure, live.shape, len(world.present))
+
+    def line_up(tier: Tier, turn: Array, now: int) -> tuple[Data, Data]:
+        if PLATFORMS[structure.platform].serial:  # NumPy is ten times as quick at it.
+            return _line_up(live.shape, tier.bunch, np.asarray(turn), now)
+        program = runtime.jit(_line_up, structure.platform, static=2)
+        return program(live.shape, tier.bunch, turn, np.int32(now))
 
     def take_turn(level: int, lanes: Lanes, *turn: Any) -> Lanes:
         terms = max(structure.tiers[level].capacity or len(world.present), len(world.chances))
-        play_tier = runtime.jit(_play_tier, structure.platform, static=2, spent=1, terms=terms)
+        play_tier = runtime.jit(_play_tier, structure.platform, static=2, spent=1, terms=terms, nan_free=nan_free)
         lanes = play_tier(structure, level, lanes, *given, *turn)
         claims[level] = None
         return lanes
@@ -82,14 +88,14 @@ def play(
     ]
     for stretch in stretches(structure, *given[:2]):
         for level in levels:
-            now = np.int32(stretch.start * len(levels) + level)
-            queue, waiting = line_up(live.shape, structure.tiers[level].bunch, lanes.turn, now)
+            now = stretch.start * len(levels) + level
+            queue, waiting = line_up(structure.tiers[level], lanes.turn, now)
             if not int(waiting):
                 continue
             # While another thread compiles this tier, compile others by giving them no lanes.
             if claims[level] and not _claim(claims, level):
                 for other in (x for x in likely if claims[level] and _claim(claims, x)):
-                    lanes = take_turn(other, lanes, stretch, queue, jax.device_put(np.int32(0)))
+                    lanes = take_turn(other, lanes, stretch, queue, waiting * 0)
             lanes = take_turn(level, lanes, stretch, queue, waiting)
     return _results(structure, jax.device_get(Results(*lanes.state[2:])), live)
 
@@ -228,19 +234,22 @@ def _tier_for(structure: Structure, need: Array) -> Array:
     return sum(((need > x).astype(jnp.int32) for x in capacities), jnp.zeros_like(need, jnp.int32))
 
 
-def _line_up(shape: tuple[int, int], bunch: int, turn: Array, now: Array) -> tuple[Array, Array]:
-    """A queue of the lanes whose turn it is, with -1 in its empty places, and its length.
-
-    In bunches, the cells of each run come together, and start a bunch.
-    """
-    lane = jnp.arange(math.prod(shape), dtype=jnp.int32).reshape(shape if bunch > 1 else (-1, 1))
-    due = turn[: lane.size].reshape(lane.shape) == now
-    so_far = jnp.cumsum(due, axis=0, dtype=jnp.int32)
-    lengths = so_far[-1:] + -so_far[-1:] % bunch
-    ends, room = jnp.cumsum(lengths, 1, jnp.int32), len(turn) + (bunch - 1) * shape[1]
-    place = jnp.where(due, ends - lengths + so_far - 1, room + lane)
-    queue = jnp.full(room, -1, jnp.int32).at[place].set(lane, unique_indices=True, mode="drop")
-    return queue, ends[0, -1]
+def _line_up(shape: tuple[int, int], bunch: int, turn: Data, now: Data) -> tuple[Data, Data]:
+    """A queue of the lanes whose turn it is, with -1 in its empty places, and its length."""
+    xp = turn.__array_namespace__()
+    due, lane = turn == now, xp.arange(len(turn), dtype="int32")
+    if bunch > 1:
+        # The cells of each run come together, with empty places to fill their last bunch.
+        due, lane = (x[: math.prod(shape)].reshape(shape) for x in (due, lane))
+        fills = xp.arange(len(turn) - lane.size)[:, None] < -due.sum(axis=0)[None] % bunch
+        due = xp.concatenate([due, fills]).T.ravel()
+        lane = xp.concatenate([lane, xp.full(fills.shape, -1, "int32")]).T.ravel()
+    if xp is np:
+        return np.append(lane[due], np.full((~due).sum(), -1, "int32")), due.sum(dtype="int32")
+    so_far = jnp.cumsum(due, dtype=jnp.int32)
+    place = jnp.where(due, so_far - 1, len(due) - 1 - jnp.arange(len(due), dtype=jnp.int32) + so_far)
+    queue = lane.at[place].set(jnp.where(due, lane, -1), unique_indices=True, **IN_BOUNDS)
+    return queue, so_far[-1]
 
 
 def _play_tier(

@@ -20,7 +20,7 @@ COMPILING = 1.0
 WORTH_GROUPING = 4.0
 """The seconds of work on every agent from which the grouped tiers repay their compilation."""
 
-CAPACITIES = {3: 100, 6: 1, 9: 100, 12: 1, 18: 100, 24: 1, 36: 20, 48: 1, 96: 1, 200: 1}
+CAPACITIES = {3: 100, 6: 1, 9: 100, 12: 1, 18: 100, 24: 1, 36: 20, 48: 1, 64: 100, 96: 1, 200: 1}
 """The most groups in each tier, with the multiple of `WORTH_GROUPING` that repays that tier."""
 
 WORTH_COPYING = 5
@@ -99,8 +99,7 @@ def _with_tiers(structure: Structure, job: Job, size: Size, radii: np.ndarray) -
     if not radii.any():
         shapes = [(None, "none")]
     elif seconds >= WORTH_GROUPING:
-        # On a network an agent's place sets it apart, so no two agents are interchangeable.
-        capacities = _capacities(job, size, seconds, decides) if size.network == "complete" else []
+        capacities = _capacities(structure, job, size, seconds, decides)
         shapes = [(rows, hearing) for rows in capacities] + shapes
         shapes += [(None, "none")] * (len(shapes) > 1 or size.network != "complete")
         shapes = shapes[:-1] if job.tuned and shapes[-1][1] == "none" else shapes
@@ -132,6 +131,9 @@ def batch_lanes(structure: Structure, job: Job, size: Size) -> int:
         rows = size.agents / 5 + size.hypotheses + 10 * size.priors
         seconds = min(seconds / 2, 0.6e-9 * size.rounds * rows * size.hypotheses)
     lanes = platform.batch_seconds * platform.speed / (seconds + 1e-5)
+    if platform.serial:
+        # Each tier leaves its last block partly empty, so slow runs are worth a longer batch.
+        lanes = max(lanes, min(4 * lanes, 8 * sum(tier.block for tier in structure.tiers)))
     lanes = max(int(min(lanes, platform.batch_bytes / lane_bytes(structure, size))), 1)
     if not platform.serial:
         return lanes
@@ -165,18 +167,23 @@ def _runs_compiled_for(job: Job) -> int:
     )
 
 
-def _capacities(job: Job, size: Size, seconds: float, decides: bool) -> list[int]:
+def _capacities(
+    structure: Structure, job: Job, size: Size, seconds: float, decides: bool
+) -> list[int]:
     """The most groups in each grouped tier."""
+    if size.network != "complete":
+        return []  # An agent's place sets it apart, so no two agents are interchangeable.
     if job.tuned and not decides:
         # A search compiles each tier twice, and those who all pool together make few groups.
         few = (8,) if size.agents <= 100 else (16,) if size.agents <= 400 else (16, 64)
         return list(few) if size.agents >= 24 and seconds >= 6 * WORTH_GROUPING else []
     # With many hypotheses, agents seldom agree on the best one, and so make many groups.
+    fewest = size.hypotheses / 6 * (structure.reads("best") or structure.reads("nearest"))
     most = (0.75 if size.hypotheses > 30 else 0.55) * size.agents
-    worth = max(seconds / max(WORTH_GROUPING, 1e-9), 1) * max(size.hypotheses // 30, 1)
     # On a GPU, closer tiers lose in partly empty blocks what they gain in rows.
-    skipped = () if PLATFORMS[job.platform].serial else (9, 18, 36)
-    return [x for x, least in CAPACITIES.items() if x <= most and worth >= least and x not in skipped]
+    skipped = () if PLATFORMS[job.platform].serial else (9, 18, 36, 64)
+    repaid = (x for x, times in CAPACITIES.items() if seconds >= times * WORTH_GROUPING)
+    return [x for x in repaid if min(fewest, 24) <= x <= most and x not in skipped]
 
 
 def _tier(structure: Structure, size: Size, capacity: int | None, hearing: Hearing) -> Tier:
@@ -194,7 +201,9 @@ def _tier(structure: Structure, size: Size, capacity: int | None, hearing: Heari
     elif rows <= 8 and not runtime.FUSES_LOOPS:
         block = VECTORS * (2 if capacity else 4)  # Each step of a round is then a call.
     else:
-        block = min(VECTORS, platform.batch_bytes // working) if rows <= 128 or listed else 1
+        # Many rows fill the vectors by themselves, and would not fit the cache for many runs.
+        few = listed or rows <= (1024 if hearing == "none" else 64 if runtime.FUSES_LOOPS else 128)
+        block = min(VECTORS, platform.batch_bytes // working) if few else 1
     return Tier(capacity, max(block, 1), hearing, at_once, working)
 
 
