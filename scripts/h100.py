@@ -125,7 +125,9 @@ class Compiled:
 
 @cache
 def _card() -> jax.Device:
-    return topologies.get_topology_desc("h100", "cuda", topology="1x1x1", target_config=CARD).devices[0]
+    return topologies.get_topology_desc(
+        "h100", "cuda", topology="1x1x1", target_config=CARD
+    ).devices[0]
 
 
 def _parse(hlo: str) -> dict[str, dict[str, Step]]:
@@ -172,7 +174,9 @@ def _fused(body: dict[str, Step], sizes: list[int]) -> tuple[float, int]:
             if step.operation == "bitcast":
                 found += read(user)
             else:
-                found += _bytes(step.shape) if first and step.operation in PARTIAL_READS else math.inf
+                found += (
+                    _bytes(step.shape) if first and step.operation in PARTIAL_READS else math.inf
+                )
         return found
 
     moved, operations = 0.0, 0

@@ -34,7 +34,8 @@ LEARNER = Path(__file__).parents[1] / "examples" / "own_model.py"
 OTHERS: dict[str, dict[str, Any]] = {
     "`pool=linear`": LONG | {"pool": "linear"},
     "`pool=multiplicative`": LONG | {"pool": "multiplicative"},
-    "`update=good distance=jensen_shannon`": LONG | {"update": "good", "distance": "jensen_shannon"},
+    "`update=good distance=jensen_shannon`": LONG
+    | {"update": "good", "distance": "jensen_shannon"},
     "A long Figure 6": {"experiment": "figure6", "runs": 30_000},
     "A small world of 1,000 agents": {"network": "small_world", "agents": 1000, "runs": 1000}
     | {"c": "0..1:0.25", "epsilon": [0.5, 2]},
@@ -89,8 +90,8 @@ class Priced:
         compiling = self.checking_seconds + sum(x.compile_seconds for x in self.bills.values())
         memory = max(bill.compiled.memory for bill in self.bills.values())
         return (
-            f"{self.runs:,} | {self.filled:.0%} | {memory / 1e6:,.0f} of {self.budget / 1e6:,.0f} MB"
-            f" | {compiling:.1f} s | {self.host_seconds / self.seconds:.0%}"
+            f"{self.runs:,} | {self.filled:.0%} | {memory / 1e6:,.0f} of {self.budget / 1e6:,.0f}"
+            f" MB | {compiling:.1f} s | {self.host_seconds / self.seconds:.0%}"
             f" | {self.runs / self.seconds:,.0f}"
         )
 
@@ -167,7 +168,10 @@ def price_search() -> Iterator[tuple[str, Priced]]:
         if name == "values":
             yield f"`tune`: {name}", price(kernel.compute, batch, budget, 22)
         else:
-            yield f"`tune`: {name}", price(lambda x, k=kernel: k.slopes(x, "c"), batch, 2 * budget, 0)
+            yield (
+                f"`tune`: {name}",
+                price(lambda x, k=kernel: k.slopes(x, "c"), batch, 2 * budget, 0),
+            )
 
 
 def report(everything: bool) -> None:
@@ -175,7 +179,9 @@ def report(everything: bool) -> None:
     print("Modelled for an H100, and not measured.\n")
     print("| Work | Runs in a batch | Lanes filled | Memory | Compiling | Host | Runs/s |")
     print("|---|---|---|---|---|---|---|")
-    print(f"| Figure 5 as shipped | {price_sweep(FIGURE_5, with_check=True).summary()} |", flush=True)
+    print(
+        f"| Figure 5 as shipped | {price_sweep(FIGURE_5, with_check=True).summary()} |", flush=True
+    )
     if everything:
         for name, keys in OTHERS.items():
             print(f"| {name} | {price_sweep(keys).summary()} |", flush=True)
@@ -207,7 +213,10 @@ def _charge(priced: Priced, program: runtime.Program, arguments: tuple[Any, ...]
         key = program, static, str(jax.tree.map(np.shape, data))
         if key not in _COMPILED:
             began = time.process_time()
-            _COMPILED[key] = h100.Compiled(program.jitted, static, data), time.process_time() - began
+            _COMPILED[key] = (
+                h100.Compiled(program.jitted, static, data),
+                time.process_time() - began,
+            )
         priced.bills[name] = Bill(*_COMPILED[key])
     bill, trips = priced.bills[name], []
     if plays:
@@ -221,7 +230,7 @@ def _charge(priced: Priced, program: runtime.Program, arguments: tuple[Any, ...]
     elif name == "with slope":
         # At worst every tier plays every block of every stretch.
         structure, _, world, *_, live = arguments
-        blocks = max(live.size / x.block for x in schedule.fitted(structure, live.size).tiers)
+        blocks = max(live.size / x.block for x in schedule.fitted(structure, *live.shape).tiers)
         trips = [math.ceil(world.rounds / structure.stretch[1]), math.ceil(blocks)]
     bill.cost += bill.compiled.price(*trips)
     return bill

@@ -35,6 +35,8 @@ class Platform:
     """The work in a good batch."""
     batch_bytes: int
     """The most memory that is worth giving to a batch."""
+    share: float
+    """How much of the device's memory all batches may take. JAX offers 3/4 of a card's."""
     block_bytes: int
     """The working memory of the runs that are computed together: a cache, or much of a card."""
     stretch: tuple[int, int]
@@ -46,12 +48,12 @@ class Platform:
 
 
 PLATFORMS = {
-    "cpu": Platform(True, 1, 1.2, 2**28, 2**20, (5, 25)),
-    "gpu": Platform(False, 100, 8.0, 2**34, 2**29, (10, 10)),
+    "cpu": Platform(True, 1, 1.2, 2**27, 1 / 2, 2**20, (5, 25)),
+    "gpu": Platform(False, 100, 12.0, 20 * 10**9, 2 / 3, 2**29, (5, 5)),
 }
 
 AT_ONCE = 16
-"""On a CPU: the longest reduction that is done in one piece."""
+"""The longest reduction that is written out, or that a CPU does in one piece."""
 
 SMALL = 256
 """On a CPU: the most numbers in a term that does not repay a step of a loop."""
@@ -134,12 +136,19 @@ def _piece(length: int, most: int) -> int:
 
 def total(values: Array) -> Array:
     """The sum over the leading axis."""
-    return fold(jnp.add, lambda row: row, values)
+    return _fold_rows(jnp.add, values)
 
 
 def largest(values: Array) -> Array:
     """The maximum over the leading axis."""
-    return fold(jnp.maximum, lambda row: row, values)
+    return _fold_rows(jnp.maximum, values)
+
+
+def _fold_rows(op: Any, values: Array) -> Array:
+    if not tracing_for.value.serial and 1 < len(values) <= AT_ONCE and values.ndim > 2:
+        # Written out, they join the kernel that makes the values, which then need not be stored.
+        return reduce(op, values)
+    return fold(op, lambda row: row, values)
 
 
 def shortcut(applies: Callable[[], Array], quick: Callable[[], T], usual: Callable[[], T]) -> T:
@@ -147,7 +156,7 @@ def shortcut(applies: Callable[[], Array], quick: Callable[[], T], usual: Callab
     return lax.cond(applies(), quick, usual) if tracing_for.value.serial else usual()
 
 
-def cheaper(to_compute: Array, to_read: Array) -> Array:
+def cheaper(to_compute: Any, to_read: Any) -> Array:
     """One of two forms of a value: a core is short of arithmetic, and a GPU of memory traffic."""
     return to_compute if tracing_for.value.serial else to_read
 
@@ -162,7 +171,7 @@ def _short_exp(x: Array) -> Array:
     """In half the instructions of XLA's. Its error is about that of rounding `x` and the result."""
     power = x * math.log2(math.e)
     whole = lax.round(power, lax.RoundingMethod.TO_NEAREST_EVEN)
-    series = [math.log(2) ** n / math.factorial(n) for n in range(6, -1, -1)]
+    series: list[Any] = [math.log(2) ** n / math.factorial(n) for n in range(6, -1, -1)]
     fraction = reduce(lambda so_far, factor: so_far * (power - whole) + factor, series)
     # Adding 2^23 leaves the exponent in the lowest bits, from which a shift moves it into place.
     scale = ((whole + (2.0**23 + 127)).view(jnp.int32) << 23).view(jnp.float32)

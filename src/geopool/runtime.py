@@ -87,7 +87,7 @@ def jit(
     """`function` compiled for a platform, with its first `static` arguments fixed in the code.
 
     The next `spent` arguments give their memory to the result, and cannot be used again.
-    `terms` may say how long its longest sums are, and `nan_free` that no maximum has a NaN to pass on.
+    `terms` may say how long its longest sums are, and `nan_free` that it never meets a NaN.
     """
     short = terms <= AT_ONCE if terms else None
     return _program(function, platform, static, spent, short, nan_free)

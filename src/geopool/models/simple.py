@@ -20,15 +20,13 @@ from geopool import runtime
 from geopool.errors import InputError, unknown
 from geopool.keys import Key, Number, flag, text
 from geopool.models.contract import Batch, Job, Kernel, Model, Output
+from geopool.platforms import PLATFORMS
 from geopool.rules.custom import DRAWS_ONCE, trace
 
 Function = Callable[..., Mapping[str, Any]]
 
-BATCH_WORK = {"cpu": 10**9, "gpu": 10**11}
-"""The numbers to compute in one batch, so that a killed sweep loses only seconds."""
-
-WIDER = {"cpu": 1, "gpu": 64}
-"""How many times as many runs make a good batch as on a core."""
+BATCH_WORK = 10**9
+"""The numbers for a core to compute in one batch, so that a killed sweep loses only seconds."""
 
 _STEPS = ("floor", "ceil", "round", "sign", "rem", "sort", "reduce_precision", "stop_gradient")
 """The operations from floats to floats whose changes a derivative can miss."""
@@ -63,15 +61,14 @@ def simple_model(
     def build(job: Job) -> Kernel:
         shapes, digest, jaxpr = _trace(name, function, every, job)
         described, labels = _describe(shapes, outputs or {}, coords or {}, job)
-        wider = WIDER[job.platform]
-        affordable = max(BATCH_WORK[job.platform] // _work(jaxpr), 1)
+        usual = 4096 if "key" in arguments else Kernel.lanes
         return simple_kernel(
             function,
             job,
             described,
             labels,
             variant=digest,
-            lanes=min(affordable, (4096 if "key" in arguments else Kernel.lanes) * wider),
+            lanes=min(BATCH_WORK // _work(jaxpr), usual),
             lane_bytes=1024 + 32 * _largest(jaxpr),
         )
 
@@ -94,8 +91,11 @@ def simple_kernel(
     Each argument comes from `given`, or else from the job. Arrays are data, so other contents of
     the same shape need no compilation. Any other value is fixed in the code, and must be hashable.
     `random=False` says that the function leaves its `key` unused. With `at_once`, a batch goes so
-    many cells at a time, which keeps a large working memory in the cache.
+    many cells at a time on a core, which keeps a large working memory in the cache. `lanes` is a
+    good batch for a core, and a GPU gets more.
     """
+    platform = PLATFORMS[job.platform]
+    options["lanes"] = max(options.get("lanes", Kernel.lanes), 1) * platform.speed
     given = given or {}
     names = inspect.signature(function).parameters
     values = {n: given[n] if n in given else job.values[n] for n in names if n != "key"}
@@ -107,7 +107,9 @@ def simple_kernel(
     fixed = tuple((name, x) for name, x in values.items() if name not in arrays)
     random = "key" in names if random is None else random
     variant = options.get("variant", "")
-    program = _Program(function, fixed, "key" in names, at_once, job.dtype, variant)
+    program = _Program(
+        function, fixed, "key" in names, at_once * platform.serial, job.dtype, variant
+    )
     compiled = runtime.jit(_run, job.platform, static=1)
     seed = runtime.seed_words(job.seed)
 

@@ -83,15 +83,20 @@ def normalise(
     In the credence, a logarithm beyond the range of floats is minus infinity. `keep` needs `p`, the
     probabilities of `otherwise`.
     """
-    instead = otherwise.log_p if p is None else Credence(otherwise.log_p, p)
+
+    def plainly(log_mass: Array) -> tuple[Credence, Array]:
+        if p is None:
+            return logspace.normalise(log_mass, otherwise.log_p)
+        return logspace.normalise_or_keep(log_mass, Credence(otherwise.log_p, p), keep)
+
     if mass.order is None or otherwise.order is None:
-        credence, empty = logspace.normalise(mass.log_p, instead, keep)
+        credence, empty = plainly(mass.log_p)
         return Logs(credence.log_p, None), credence, empty
     log_mass, order = _balanced(mass.log_p, mass.order)
     leading = _least_order(log_mass, order)
     top = each(finite(largest(jnp.where(order == leading, log_mass, -jnp.inf))))
     log_mass, order = _balanced(log_mass - top * _units(leading - order, -1, 0), order)
-    credence, empty = logspace.normalise(log_mass, instead, keep)
+    credence, empty = plainly(log_mass)
     order = jnp.where(each(empty | keep), otherwise.order, order)
     plain = jnp.where(order > 3, -jnp.inf, credence.log_p * _units(order, 0, 3))
     return Logs(credence.log_p, order), Credence(plain, credence.p), empty
@@ -112,7 +117,7 @@ def _units(steps: Array, fewest: int, most: int) -> Array:
 
 def _least_order(log_p: Array, order: Array) -> Array:
     """The order of the likeliest hypothesis, by [1, ...]."""
-    return each(-largest(jnp.where(is_zero(log_p), -jnp.inf, -order)))
+    return -largest(jnp.where(is_zero(log_p), -jnp.inf, -order))[None]
 
 
 def _balanced(log_p: Array, order: Array) -> tuple[Array, Array]:

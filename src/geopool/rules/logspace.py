@@ -10,7 +10,16 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from geopool.platforms import cheaper, exp_of_negative, fence, fold, for_reuse, largest, shortcut, total
+from geopool.platforms import (
+    cheaper,
+    exp_of_negative,
+    fence,
+    fold,
+    for_reuse,
+    largest,
+    shortcut,
+    total,
+)
 
 Numbers = Array | float
 
@@ -109,32 +118,41 @@ def weighted_total(log_p: Array, weights: Array) -> Array:
     return first * log_unit + log(fold(jnp.add, term, order, factor, weights, at_once=8))
 
 
-def normalise(
-    log_mass: Array, otherwise: Numbers | Credence = 0.0, keep: Array | bool = False
-) -> tuple[Credence, Array]:
+def normalise(log_mass: Array, otherwise: Array | None = None) -> tuple[Credence, Array]:
     """The credence proportional to a mass, and whether the mass was empty.
 
-    An empty mass gives way to `otherwise`, a log credence. If that is a whole `Credence`, it also
-    stands wherever `keep` is set. Tiny probabilities saturate at a finite floor, so repeated
-    products never turn them into zeros.
+    An empty mass gives way to the log credence `otherwise`, or else to the uniform one.
     """
+    # A core puts it in the mass's place, which spares an exponential. A GPU reads it just once.
+    early = 0.0 if otherwise is None else cheaper(to_compute=otherwise, to_read=0.0)
+    (log_p, p), empty = _normalised(log_mass, early)
+    if otherwise is not None:
+        log_p = cheaper(to_compute=log_p, to_read=jnp.where(each(empty), otherwise, log_p))
+    return Credence(fence(log_p), fence(cheaper(to_compute=p, to_read=jnp.exp(log_p)))), empty
+
+
+def normalise_or_keep(
+    log_mass: Array, kept: Credence, keep: Array | bool
+) -> tuple[Credence, Array]:
+    """`normalise`, but with `kept` exactly as it is wherever `keep` is set or the mass is empty."""
+    (log_p, p), empty = _normalised(log_mass, 0.0)
+    stands = each(empty | keep)
+    log_p, p = fence(jnp.where(stands, kept.log_p, log_p)), jnp.where(stands, kept.p, p)
+    return Credence(log_p, cheaper(to_compute=p, to_read=jnp.exp(log_p))), empty
+
+
+def _normalised(log_mass: Array, if_empty: Numbers) -> tuple[Credence, Array]:
+    """Tiny probabilities stop at a finite floor, so repeated products never make them zeros."""
     log_mass = fence(log_mass)
     top = lax.stop_gradient(largest(log_mass))
-    stand_in = 0.0 if isinstance(otherwise, Credence) else otherwise
 
     def shifted(top: Array) -> Array:
-        return jnp.where(each(is_zero(top)), stand_in, log_mass - each(finite(top)))
+        return jnp.where(each(is_zero(top)), if_empty, log_mass - each(finite(top)))
 
     mass = fence(exp_of_negative(shifted(top)))
     size = total(mass)
     # Behind the fence `top` is new to XLA, so it shifts again and does not store the shifted mass.
     top, log_size, share = fence((top, jnp.log(size), 1 / size))
-    log_p, p = shifted(top) - each(log_size), mass * each(share)
-    floor = -(float(jnp.finfo(log_p.dtype).max) ** 0.5)
+    log_p, floor = shifted(top) - each(log_size), -(float(jnp.finfo(mass.dtype).max) ** 0.5)
     log_p = jnp.where(is_zero(log_p) | (log_p > floor), log_p, floor)
-    if isinstance(otherwise, Credence):
-        stands = each(is_zero(top) | keep)
-        log_p = jnp.where(stands, otherwise.log_p, log_p)
-        p = cheaper(to_compute=jnp.where(stands, otherwise.p, p), to_read=jnp.exp(log_p))
-        return Credence(fence(log_p), p), is_zero(top)  # Only measures read this `p`.
-    return Credence(fence(log_p), fence(p)), is_zero(top)
+    return Credence(log_p, mass * each(share)), is_zero(top)

@@ -11,14 +11,12 @@ import psutil
 
 from geopool.errors import InputError
 from geopool.keys import MAX_AXIS
+from geopool.platforms import PLATFORMS
 from geopool.sweeps.manifest import Manifest
 from geopool.sweeps.store import count_units
 
 MAX_UNITS = 5_000_000
 """The most units in one sweep. A checkpoint's index takes about 300 bytes of memory for each."""
-
-SHARE = 0.5
-"""The share of a device's memory that batches may take between them."""
 
 _RECORD_BYTES = 128
 """What each part of a chunk takes besides its numbers."""
@@ -41,7 +39,8 @@ def fitting(run: int, workers: Sequence[Any]) -> tuple[Sequence[Any], int]:
     memory = host_memory() if on_host else min(map(_device_memory, workers))
     if run > memory:
         raise InputError(f"one run needs {amount(run)} of memory, but there is {amount(memory)}")
-    share, memories = int(memory * SHARE), 1 if on_host else len({*map(id, workers)})
+    share = int(memory * PLATFORMS[workers[0].platform].share)
+    memories = 1 if on_host else len({*map(id, workers)})
     workers = workers[: memories * max(share // run, 1)]
     return workers, share * memories // len(workers)
 

@@ -13,6 +13,7 @@ import numpy as np
 from geopool.errors import InputError
 from geopool.keys import Key, Named, label_of
 from geopool.models import BUILT_IN, Job, Kernel
+from geopool.platforms import PLATFORMS
 from geopool.results import CODE, provenance
 from geopool.sweeps.config import Config, dimension_rank
 from geopool.sweeps.design import POINT, Cells
@@ -20,9 +21,6 @@ from geopool.sweeps.manifest import JobInfo, Manifest, cells_by_job, content, di
 
 MAX_JOBS = 10_000
 """The most combinations of choices in one study."""
-
-BATCH_BYTES = {"cpu": 2**27, "gpu": 2**34}
-"""The working memory of one batch."""
 
 _UNUSED = "with the keys that you have chosen"
 
@@ -43,7 +41,8 @@ class Built(NamedTuple):
     @property
     def lanes(self) -> int:
         """The runs, over all points, in a full batch."""
-        return max(min(self.kernel.lanes, BATCH_BYTES[self.job.platform] // self.lane_bytes), 1)
+        room = PLATFORMS[self.job.platform].batch_bytes // self.lane_bytes
+        return max(min(self.kernel.lanes, room), 1)
 
 
 class Plan:

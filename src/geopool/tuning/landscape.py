@@ -12,6 +12,7 @@ import numpy as np
 
 from geopool.errors import InputError
 from geopool.models import Batch, Output
+from geopool.platforms import PLATFORMS
 from geopool.sweeps.design import Mesh, even_piece
 from geopool.sweeps.plan import Built
 from geopool.sweeps.store import Compute, Shape, Store, Unit
@@ -54,7 +55,7 @@ class Landscape:
 
         lanes, runs = problem.built.lanes, problem.runs
         width = min(lanes, WIDTH)
-        pieces = CPU_PIECES if problem.built.job.platform == "cpu" else 1
+        pieces = CPU_PIECES if PLATFORMS[problem.built.job.platform].serial else 1
         step = even_piece(runs, min(lanes // width, math.ceil(runs / pieces)))
         self._shapes: dict[str, Shape] = dict.fromkeys(["losses", "report"], (width, step))
         self._shapes["slopes"] = min(width, SLOPE_WIDTH), step

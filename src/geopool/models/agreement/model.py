@@ -16,7 +16,7 @@ from geopool.keys import Named
 from geopool.models.agreement.dialogue import converse
 from geopool.models.agreement.keys import KEYS, prepare
 from geopool.models.contract import Job, Kernel, Model, Output
-from geopool.models.simple import WIDER, simple_kernel
+from geopool.models.simple import simple_kernel
 
 OUTPUTS = {
     "rounds": Output("rounds in which somebody's partition was refined"),
@@ -109,7 +109,7 @@ def build(job: Job) -> Kernel:
         OUTPUTS,
         {"round": np.arange(1, longest + 1), "agent": np.arange(1, agents + 1)},
         given | {"first": first, "longest": longest},
-        lanes=max(50_000 * WIDER[job.platform] // (agents * worlds), 1),
+        lanes=50_000 // (agents * worlds),
         lane_bytes=256 * agents * worlds,
         ignores=ignores,
     )

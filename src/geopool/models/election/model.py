@@ -17,6 +17,7 @@ from geopool.models.election import counting, shared
 from geopool.models.election.keys import KEYS, prepare
 from geopool.models.election.states import States, from_forecasts, from_polls, is_polls
 from geopool.models.simple import simple_kernel
+from geopool.platforms import PLATFORMS
 
 MAX_UNCERTAIN = 22
 """The most uncertain states that may be enumerated."""
@@ -134,7 +135,6 @@ def _kernel(job: Job, states: States, method: str) -> Kernel:
         size = counting.AT_ONCE * len(states.votes)
         work, at_once = 32 * max(size, values["draws"] * len(states.votes)), 0
 
-    at_once = at_once if job.platform == "cpu" else 0
     return simple_kernel(
         _election,
         # Narrow steps in the shared error need float64, so precision only sets what is stored.
@@ -144,8 +144,9 @@ def _kernel(job: Job, states: States, method: str) -> Kernel:
         {"contest": contest, "margin": states.margin, "error": states.error},
         random=method == "monte_carlo",
         at_once=at_once,
-        lanes=max(2**27 // work, 1) * (1 if job.platform == "cpu" else 32),
-        lane_bytes=32 * (total + (0 if at_once else size)) + 1024,
+        lanes=2**27 // work,
+        lane_bytes=32 * (total + (0 if at_once and PLATFORMS[job.platform].serial else size))
+        + 1024,
     )
 
 

@@ -171,7 +171,9 @@ def _listen(
     return Heard(mass, total(weights), farthest)
 
 
-def _in_circles(listen: Callable[..., Heard], network: Circles, voices: Voices, pairs: int) -> Heard:
+def _in_circles(
+    listen: Callable[..., Heard], network: Circles, voices: Voices, pairs: int
+) -> Heard:
     """Listen on a sparse network, which has a graph for each bunch of consecutive runs.
 
     The graphs lie side by side as one, in which each row is one agent in the runs of one bunch.

@@ -76,7 +76,9 @@ def play(
 
     def take_turn(level: int, lanes: Lanes, *turn: Any) -> Lanes:
         terms = max(structure.tiers[level].capacity or len(world.present), len(world.chances))
-        play_tier = runtime.jit(_play_tier, structure.platform, static=2, spent=1, terms=terms, nan_free=nan_free)
+        play_tier = runtime.jit(
+            _play_tier, structure.platform, static=2, spent=1, terms=terms, nan_free=nan_free
+        )
         lanes = play_tier(structure, level, lanes, *given, *turn)
         claims[level] = None
         return lanes
@@ -146,7 +148,9 @@ def simulate(
         length = stretch_length(structure, world.rounds, start, jnp)
         counts, stretch = observe(structure, counts, world, histories, start, length)
         for level, tier in enumerate(structure.tiers):
-            queue = _line_up(live.shape, tier.bunch, lanes.turn, start * len(structure.tiers) + level)
+            queue = _line_up(
+                live.shape, tier.bunch, lanes.turn, start * len(structure.tiers) + level
+            )
             lanes = _play_tier(structure, level, lanes, *given, stretch, *queue)
         return start + length, lanes, counts
 
@@ -234,7 +238,7 @@ def _tier_for(structure: Structure, need: Array) -> Array:
     return sum(((need > x).astype(jnp.int32) for x in capacities), jnp.zeros_like(need, jnp.int32))
 
 
-def _line_up(shape: tuple[int, int], bunch: int, turn: Data, now: Data) -> tuple[Data, Data]:
+def _line_up(shape: tuple[int, ...], bunch: int, turn: Data, now: Data) -> tuple[Data, Data]:
     """A queue of the lanes whose turn it is, with -1 in its empty places, and its length."""
     xp = turn.__array_namespace__()
     due, lane = turn == now, xp.arange(len(turn), dtype="int32")
@@ -247,7 +251,9 @@ def _line_up(shape: tuple[int, int], bunch: int, turn: Data, now: Data) -> tuple
     if xp is np:
         return np.append(lane[due], np.full((~due).sum(), -1, "int32")), due.sum(dtype="int32")
     so_far = jnp.cumsum(due, dtype=jnp.int32)
-    place = jnp.where(due, so_far - 1, len(due) - 1 - jnp.arange(len(due), dtype=jnp.int32) + so_far)
+    place = jnp.where(
+        due, so_far - 1, len(due) - 1 - jnp.arange(len(due), dtype=jnp.int32) + so_far
+    )
     queue = lane.at[place].set(jnp.where(due, lane, -1), unique_indices=True, **IN_BOUNDS)
     return queue, so_far[-1]
 
@@ -331,7 +337,8 @@ def make_block(
     history = fence(_columns(histories.index.ravel(), lane))
     truth = jnp.arange(len(world.chances))[:, None] == _columns(histories.truth, history)[None]
     network = jax.tree.map(
-        lambda x: x if x.shape[-1] == 1 else in_order(_columns(x, history[:: tier.bunch])), histories.network
+        lambda x: x if x.shape[-1] == 1 else in_order(_columns(x, history[:: tier.bunch])),
+        histories.network,
     )
     cell = lax.div(lane, np.int32(histories.index.shape[1]))
     return fence(Block(_columns(numbers, cell), history, truth[:, None], network))

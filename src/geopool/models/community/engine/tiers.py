@@ -134,7 +134,7 @@ def batch_lanes(structure: Structure, job: Job, size: Size) -> int:
     if platform.serial:
         # Each tier leaves its last block partly empty, so slow runs are worth a longer batch.
         lanes = max(lanes, min(4 * lanes, 8 * sum(tier.block for tier in structure.tiers)))
-    lanes = max(int(min(lanes, platform.batch_bytes / lane_bytes(structure, size))), 1)
+    lanes = max(int(lanes), 1)
     if not platform.serial:
         return lanes
     # Half a job leaves some for a second core, unless that is too little to be worth sharing out.
@@ -180,10 +180,8 @@ def _capacities(
     # With many hypotheses, agents seldom agree on the best one, and so make many groups.
     fewest = size.hypotheses / 6 * (structure.reads("best") or structure.reads("nearest"))
     most = (0.75 if size.hypotheses > 30 else 0.55) * size.agents
-    # On a GPU, closer tiers lose in partly empty blocks what they gain in rows.
-    skipped = () if PLATFORMS[job.platform].serial else (9, 18, 36, 64)
     repaid = (x for x, times in CAPACITIES.items() if seconds >= times * WORTH_GROUPING)
-    return [x for x in repaid if min(fewest, 24) <= x <= most and x not in skipped]
+    return [x for x in repaid if min(fewest, 24) <= x <= most]
 
 
 def _tier(structure: Structure, size: Size, capacity: int | None, hearing: Hearing) -> Tier:
@@ -203,7 +201,7 @@ def _tier(structure: Structure, size: Size, capacity: int | None, hearing: Heari
     else:
         # Many rows fill the vectors by themselves, and would not fit the cache for many runs.
         few = listed or rows <= (1024 if hearing == "none" else 64 if runtime.FUSES_LOOPS else 128)
-        block = min(VECTORS, platform.batch_bytes // working) if few else 1
+        block = min(VECTORS, 2 * platform.batch_bytes // working) if few else 1
     return Tier(capacity, max(block, 1), hearing, at_once, working)
 
 
