@@ -29,11 +29,7 @@ def own_cache(tmp_path_factory):
 def grouping(monkeypatch):
     """Group agents however small the sweep, in one tier that some runs overflow."""
     monkeypatch.setattr(tiers, "WORTH_GROUPING", 0)
-    monkeypatch.setattr(
-        tiers,
-        "_capacities",
-        lambda _, __, size, *___: [8] * (size.agents > 16 and size.network == "complete"),
-    )
+    monkeypatch.setattr(tiers, "CAPACITIES", {8: 1})
 
 
 @pytest.fixture

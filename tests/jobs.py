@@ -1,8 +1,15 @@
-"""Jobs and batches made by hand, to test a model's side of the contract."""
+"""Jobs, batches and plans made by hand, to test a model's side of the contract."""
 
 import numpy as np
 
 from geopool.models import Batch, Job, find_model
+from geopool.sweeps.config import resolve
+from geopool.sweeps.study import Sweep
+
+
+def as_on(platform, **keys):
+    """A sweep with a platform's batches, blocks, schedule and programs, executed on the cores."""
+    return Sweep(resolve(keys), platform).in_memory()
 
 
 def job_of(model="community", runs=2, seed=0, tuned=(), objective="", **given):

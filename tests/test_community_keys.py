@@ -54,10 +54,8 @@ def test_recorded_flips_need_their_bias():
 @pytest.mark.parametrize(("bias", "rankings"), [(0.3, 2), ("prior", 4)])
 def test_cells_compete_only_on_the_same_problem(bias, rankings):
     keys = {"agents": 2, "kinds": ["a", "b"], "a_misread": [0, 0.1], "b_prior_a": [1, 2]}
-    assert (
-        geopool.best_cells(geopool.sweep(**BRIEF, **keys, bias=bias, c=[0, 1])).brier_mean.size
-        == rankings
-    )
+    ds = geopool.sweep(**BRIEF, **keys, bias=bias, c=[0, 1])
+    assert geopool.best_cells(ds).best.sum() == rankings
 
 
 KINDS = {"kinds": ["a", "b"]}

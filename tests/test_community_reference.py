@@ -4,6 +4,7 @@ import networkx as nx
 import numpy as np
 import plain_loop
 import pytest
+from jobs import as_on, kernel_of
 from scipy.stats import beta
 
 import geopool
@@ -49,7 +50,7 @@ def random_mix(case):
         keys |= {"odd_update": UPDATES[(case + 3) % 8], "odd_c": 0.29, "odd_epsilon": 0.41}
         keys |= {"odd_misread": 0.2, "deaf_listens": False}
     if case >= 8:
-        keys["directed"] = case == 8
+        keys |= {"directed": case == 8, "isolates": True}
         edges = 3 * keys["agents"] if case == 9 else 2 * keys["agents"] if case == 10 else 25
         hub = [(0, other) for other in range(1, 12)]
         keys["network"] = np.array([*rng.integers(keys["agents"], size=(edges, 2)), *hub])
@@ -84,10 +85,13 @@ def by_plain_loop(keys, epsilon, run, kind):
     return played, truth, plain_loop.posterior(outcomes, chances, priors)
 
 
-@pytest.mark.parametrize("case", range(11))
-def test_random_mixes_match_the_plain_loop(case, grouping):
+@pytest.mark.parametrize(
+    ("case", "platform"), [*((n, "cpu") for n in range(11)), *((n, "gpu") for n in (0, 1, 3, 6, 9))]
+)
+def test_random_mixes_match_the_plain_loop(case, platform, grouping):
     keys = random_mix(case)
-    ds = geopool.sweep(**keys, precision="float64")
+    unread = kernel_of(**keys).ignores
+    ds = as_on(platform, **{k: x for k, x in keys.items() if k not in unread}, precision="float64")
     kind = np.full(keys["agents"], "most")
     if "kinds" in keys:
         odd, deaf = round(0.2 * len(kind)), round(0.1 * len(kind))

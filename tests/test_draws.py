@@ -25,7 +25,7 @@ def hears(network, run, agents):
     if not isinstance(network, tuple):
         return network[..., run].T
     matrix = np.zeros((agents, agents), bool)
-    for circle in network:
+    for circle in network.circles:
         listeners = np.broadcast_to(circle.listeners[:, run], circle.contacts.shape[:2])
         real = circle.real[..., run]
         matrix[listeners[real], circle.contacts[..., run][real]] = True
@@ -104,15 +104,20 @@ def test_each_run_is_played_on_its_own_draws(network, agents):
         np.testing.assert_array_equal(found.agents_by_kind, np.bincount(kind))
 
 
-@pytest.mark.parametrize(("network", "degree"), [("random", 1), ("random", 9), ("small_world", 4)])
-def test_sparse_graphs_fit_their_places_without_being_drawn_again(network, degree):
-    widths = networks.Graphs(job_of(network=network, agents=300, degree=degree)).widths
+@pytest.mark.parametrize(
+    ("degree", "rewire"),
+    [(1, None), (9, None), (4, 1), (4, networks.FEW_REWIRED), (10, networks.FEW_REWIRED)],
+)
+def test_sparse_graphs_fit_their_places_without_being_drawn_again(degree, rewire):
+    network = "random" if rewire is None else "small_world"
+    job = job_of(network=network, agents=300, degree=degree, rewire=rewire)
+    widths = networks.Graphs(job).widths
     rng = np.random.default_rng(0)
     for _ in range(500):
         if network == "random":
             edges = networks.erdos_renyi(rng, 300, degree)
         else:
-            edges = networks.watts_strogatz(rng, 300, degree, 1)
+            edges = networks.watts_strogatz(rng, 300, degree, rewire)
         assert (np.sort(1 + np.bincount(edges.ravel(), minlength=300)) <= widths).all()
     assert widths.sum() < 3 * 300 * (degree + 1)
 

@@ -20,11 +20,10 @@ CELL = {"bias": 0.6, "c": 0.5, "epsilon": 1}
 
 @pytest.fixture(scope="module")
 def swept():
-    with (
-        pytest.MonkeyPatch.context() as patch
-    ):  # The sweep groups its agents, and a replay does not.
+    """The sweep groups its agents, and a replay does not."""
+    with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tiers, "WORTH_GROUPING", 0)
-        patch.setattr(tiers, "CAPACITIES", (8,))
+        patch.setattr(tiers, "CAPACITIES", {8: 1})
         return geopool.sweep(bias=[0.3, 0.6], c=[0, 0.5], epsilon=[0.3, 1], **SMALL)
 
 

@@ -147,8 +147,9 @@ def resolve(request: Request | Mapping[str, Any], extra: Sequence[Key] = SWEEP_K
 
     long = [name for name, axis in axes.items() if len(axis) > LONG_AXIS]
     written = {name: keys[name] for name in long if isinstance(keys[name], str)}
-    if isinstance(table, str | PathLike) and tabled[0] in long and not given.keys() & tabled:
-        written["points"] = str(Path(table).expanduser().resolve())
+    from_file = tabled and isinstance(table, str | PathLike)
+    if from_file and tabled[0] in long and not given.keys() & tabled:
+        written["points"] = str(Path(str(table)).expanduser().resolve())
     reference = absolute(source) if isinstance(source, str) else model.name
     return Config(model, reference, known, values, axes, tabled, request.typed, written)
 

@@ -4,7 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from geopool import rules
@@ -12,6 +14,9 @@ from geopool.platforms import fold, largest, total
 from geopool.rules import Rule
 from geopool.rules.distances import squared_distance
 from geopool.rules.logspace import Credence, normalise
+
+MANY = 4000
+"""Among more agents than this, a tree finds camps sooner than a comparison with each founder."""
 
 
 class Ideal(NamedTuple):
@@ -160,8 +165,27 @@ def _camps(scene: Scene, weights: Array) -> Array:
         return left & (rules.l1(p, founder) > width), camps + left.any(axis=0).astype(camps.dtype)
 
     p, width = scene.pooled.p, scene.numbers["camp_width"]
+    if len(weights) > MANY:
+        given = lax.stop_gradient((p, weights, width[0]))
+        return jax.pure_callback(_camps_by_tree, weights[0], *given, vmap_method="sequential")
     start = weights > 0, jnp.zeros_like(weights[0])
     return lax.while_loop(lambda state: state[0].any(), found_camp, start)[1]
+
+
+def _camps_by_tree(*given: Array) -> np.ndarray:
+    """`_camps` on the host, where a k-d tree spares each founder a look at everyone."""
+    from scipy.spatial import KDTree  # noqa: PLC0415 (slow to import)
+
+    p, weights, widths = map(np.asarray, given)
+    camps = np.zeros_like(weights[0])
+    for run, width in enumerate(widths):
+        # XLA's threads flush denormals, and SciPy then never finishes splitting at 0.
+        opinions = 1 + p[:, weights[:, run] > 0, run].T.astype(float)
+        tree, left = KDTree(opinions), np.ones(len(opinions), bool)
+        for founder in filter(left.item, range(len(opinions))):
+            left[tree.query_ball_point(opinions[founder], width, p=1)] = False
+            camps[run] += 1
+    return camps
 
 
 def _credences(scene: Scene, _: Array) -> Array:

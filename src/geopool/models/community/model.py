@@ -212,7 +212,8 @@ def _refuse_nan(job: Job, program: Program, batch: Batch, totals: Mapping[str, A
         ]:
             values = {**job.values, **{name: x[cell] for name, x in batch.numbers.items()}}
             shown = dict.fromkeys([*job.along, *job.tuned, "bias", "epsilon", *measure.parameters])
-            where = " ".join(f"{key}={label_of(values[key])}" for key in shown if key in values)
+            labels = {key: label_of(values[key]) for key in shown if key in values}
+            where = " ".join(f"{key}={x}".removesuffix(".0") for key, x in labels.items())
             raise InputError(f"{measure.name} gave NaN at {where} run={batch.runs[run]}")
 
 

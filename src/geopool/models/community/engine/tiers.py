@@ -36,7 +36,7 @@ BUNCH = 8
 """On a core, gathering this many runs of an agent takes as long as gathering one or two."""
 
 FEWEST_BYTES = 2**22
-"""On a GPU, a block with less working memory than this takes as long as one with this much."""
+"""The working memory below which a block is not worth making smaller."""
 
 
 def plain_seconds(size: Size) -> float:
@@ -108,18 +108,21 @@ def _with_tiers(structure: Structure, job: Job, size: Size, radii: np.ndarray) -
 
 def fitted(structure: Structure, cells: int, runs: int) -> Structure:
     """The structure with blocks that a batch of this shape can fill."""
-    lanes, (first, *others) = cells * runs, structure.tiers
-    if PLATFORMS[structure.platform].serial:
-        if structure.bunched and cells >= BUNCH and first.block % BUNCH == 0:
-            first = replace(first, bunch=BUNCH)
-        return replace(structure, tiers=(first, *others))
+    lanes = cells * runs
 
-    def fit(tier: Tier) -> Tier:
+    def for_core(tier: Tier) -> Tier:
+        if 2 * lanes < tier.block and tier.block * tier.lane_bytes > FEWEST_BYTES:
+            return replace(tier, block=1)
+        bunches = structure.bunched and tier.hearing != "none" and tier.block % BUNCH == 0
+        return replace(tier, bunch=BUNCH) if bunches and cells >= BUNCH else tier
+
+    def for_card(tier: Tier) -> Tier:
         wanted = max(math.ceil(lanes / _blocks(structure, tier)), FEWEST_BYTES // tier.lane_bytes)
         count = math.ceil(lanes / min(wanted, tier.block))
         block = math.ceil(lanes / count)
         return replace(tier, block=block + -block % 128 * (block > 1024))
 
+    fit = for_core if PLATFORMS[structure.platform].serial else for_card
     return replace(structure, tiers=tuple(map(fit, structure.tiers)))
 
 
