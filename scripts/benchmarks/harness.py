@@ -22,9 +22,10 @@ class Measured(NamedTuple):
 class Bench:
     """Runs commands in a scratch folder, and prints a row for each finding."""
 
-    def __init__(self, folder: Path, yardstick: Path | None) -> None:
+    def __init__(self, folder: Path, yardstick: Path, before: Path | None) -> None:
         self.folder = folder
         self._yardstick = yardstick
+        self._before = before
         self._rates: dict[tuple[int, int], float] = {}
 
     def geopool(self, *words: str, warm: bool = False) -> Measured:
@@ -40,12 +41,20 @@ class Bench:
             self.geopool("sweep", *keys.split(), warm=True)
         done = self.geopool("sweep", *keys.split(), f"out={out}", warm=warm)
         rate = float(self.python(_COUNT.format(out)).output.split()[-1]) / done.seconds
-        finding, met = f"{done.seconds:.1f} s, {rate:,.0f} runs/s", None
-        if usual := self.yardstick(**size):
-            finding += f", {rate / usual:.1f}×"
-            met = None if times is None else rate / usual >= times
-        self.report(work, finding, f"{times}×" if times else "", met)
+        ratio = rate / self.yardstick(**size)
+        finding = f"{done.seconds:.1f} s, {rate:,.0f} runs/s, {ratio:.1f}×"
+        self.report(work, finding, f"{times}×" if times else "", times and ratio >= times)
         return done
+
+    def gain(self, keys: str, times: float) -> None:
+        """Time a sweep, beside the first release if that is at hand."""
+        seconds = self.geopool("sweep", *keys.split()).seconds
+        finding, met = f"{seconds:.1f} s", None
+        if self._before:
+            before = self.process("-m", "geopool", "sweep", *keys.split(), python=self._before)
+            finding += f", {before.seconds / seconds:.1f} times as fast"
+            met = before.seconds >= times * seconds
+        self.report(f"`{keys}`", finding, f"{times} times as fast as 0.1.0", met)
 
     def by_jax(self, newest: float, oldest: float) -> float:
         """The target for the installed JAX."""
@@ -55,7 +64,9 @@ class Bench:
         """Time a Python program."""
         return self.process("-c", code, warm=warm)
 
-    def process(self, *arguments: str, warm: bool = False) -> Measured:
+    def process(
+        self, *arguments: str, warm: bool = False, python: Path | str = sys.executable
+    ) -> Measured:
         """Time Python in an empty folder, with an empty compilation cache unless `warm`."""
         place = Path(tempfile.mkdtemp(dir=self.folder))
         cache = (self.folder if warm else place) / "cache"
@@ -63,7 +74,7 @@ class Bench:
         with (place / "log").open("w+") as log:
             began = time.perf_counter()
             child = subprocess.Popen(
-                [sys.executable, *arguments], cwd=place, env=environment, stdout=log, stderr=log
+                [python, *arguments], cwd=place, env=environment, stdout=log, stderr=log
             )
             _, status, usage = os.wait4(child.pid, 0)
             seconds = time.perf_counter() - began
@@ -73,10 +84,8 @@ class Bench:
             raise SystemExit(f"{' '.join(arguments)} failed:\n{output}")
         return Measured(seconds, usage.ru_maxrss / 1024, output)
 
-    def yardstick(self, agents: int = 50, rounds: int = 500) -> float | None:
-        """The yardstick's runs per second, measured once in this run, if there is a yardstick."""
-        if self._yardstick is None:
-            return None
+    def yardstick(self, agents: int = 50, rounds: int = 500) -> float:
+        """The yardstick's runs per second, measured once in this run."""
         if (agents, rounds) not in self._rates:
             done = self.process(str(self._yardstick), f"--agents={agents}", f"--rounds={rounds}")
             rate = self._rates[agents, rounds] = float(done.output.split()[-1])
