@@ -53,7 +53,8 @@ def first_unit(**keys):
 
 def test_no_round_of_a_sweep_waits_for_the_host(programs, grouping):
     as_on("gpu", agents=30, c=[0, 1], epsilon="0..2:0.5", **BRIEF)
-    assert len(played := tiers_in(programs)) == 3
+    played = tiers_in(programs)
+    assert len(played) == 3
     for traced in played.values():
         # The host is asked at each branch, and in each loop of unknown length: the one over blocks.
         assert str(traced.jaxpr).count("while[") == 1

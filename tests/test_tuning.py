@@ -124,7 +124,7 @@ def test_a_users_parameter_is_tuned_in_a_mixed_community(tmp_path):
     np.testing.assert_allclose(ds.rps_opt_by_kind.sel(kind="b"), ds.rps_opt, rtol=1e-5)
 
     with pytest.raises(
-        geopool.InputError, match="'tempered' gave NaN at heat=-1 bias=0.3 epsilon=2 run=0"
+        geopool.InputError, match=r"'tempered' gave NaN at heat=-1 bias=0\.3 epsilon=2 run=0"
     ):
         geopool.tune(**keys, bounds=[-1, 1])
     (tmp_path / "own.py").write_text(RULES.replace("heat *", "2 * heat *"))
