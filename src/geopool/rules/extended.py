@@ -11,13 +11,12 @@ Under other pools `order` is None, and every function here does just the ordinar
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
-from geopool.platforms import fence, fold, largest
+from geopool.platforms import fence, largest, shortcut
 from geopool.rules import logspace
-from geopool.rules.logspace import Credence, each, finite, is_zero
+from geopool.rules.logspace import Credence, each, finite, is_zero, wide_total
 from geopool.rules.rule import Rule
 
 
@@ -54,24 +53,17 @@ def pool(rule: Rule, sources: Logs, weights: Array, numbers: Mapping[str, Array]
     if order is None:
         return Logs(rule.apply({**numbers, "log_p": log_p, "weights": weights}), None)
 
-    def heard(order: Array, weight: Array) -> Array:
-        return jnp.where(weight > 0, order, 0)
-
-    def term(log_p: Array, order: Array, weight: Array) -> Array:
-        scaled = jnp.where(is_zero(log_p), log_p, finite(log_p) * _units(order - top, -1, 0))
-        return jnp.where(weight > 0, scaled, 0)
-
-    def weighted(log_p: Array, order: Array, weight: Array) -> Array:
-        scaled = term(log_p, order, weight)
-        return jnp.where(is_zero(scaled), scaled, finite(scaled) * weight)
-
-    top = fold(jnp.maximum, heard, order, weights[:, None])
+    zero = is_zero(log_p)
+    summed, top = wide_total(
+        finite(log_p), jnp.where(zero, -jnp.inf, -order), 1 / _unit(log_p), weights
+    )
+    ruled_out, top = is_zero(top), jnp.where(jnp.isinf(top), 0, -top)
     if rule.built_in:
         # The product of all sources is one source, which spares a number for every pair.
-        log_p = fold(jnp.add, weighted, log_p, order, weights[:, None], at_once=8)[None]
-        weights = jnp.ones_like(weights[:1])
+        log_p, weights = jnp.where(ruled_out, -jnp.inf, summed)[None], jnp.ones_like(weights[:1])
     else:
-        log_p = jax.vmap(term)(log_p, order, weights[:, None])
+        scaled = jnp.where(zero, log_p, finite(log_p) * _units(order - top[None], -1, 0))
+        log_p = jnp.where(weights[:, None] > 0, scaled, 0)
     return Logs(rule.apply({**numbers, "log_p": log_p, "weights": weights}), top)
 
 
@@ -92,14 +84,24 @@ def normalise(
     if mass.order is None or otherwise.order is None:
         credence, empty = plainly(mass.log_p)
         return Logs(credence.log_p, None), credence, empty
-    log_mass, order = _balanced(mass.log_p, mass.order)
-    leading = _least_order(log_mass, order)
-    top = each(finite(largest(jnp.where(order == leading, log_mass, -jnp.inf))))
-    log_mass, order = _balanced(log_mass - top * _units(leading - order, -1, 0), order)
+    log_mass, order = _with_leader_near(*_balanced(mass.log_p, mass.order))
     credence, empty = plainly(log_mass)
     order = jnp.where(each(empty | keep), otherwise.order, order)
     plain = jnp.where(order > 3, -jnp.inf, credence.log_p * _units(order, 0, 3))
     return Logs(credence.log_p, order), Credence(plain, credence.p), empty
+
+
+def _with_leader_near(log_mass: Array, order: Array) -> tuple[Array, Array]:
+    """A proportional mass whose largest logarithm is small, as it is unless refuted or disputed."""
+    near = abs(largest(log_mass)) < _unit(log_mass) ** 0.25
+
+    def shifted() -> tuple[Array, Array]:
+        leading = _least_order(log_mass, order)
+        top = finite(largest(jnp.where(order == leading, log_mass, -jnp.inf)))
+        shift = each(jnp.where(near, 0, top)) * _units(leading - order, -1, 0)
+        return _balanced(log_mass - shift, order)
+
+    return shortcut(near.all, lambda: (log_mass, order), shifted)
 
 
 def _unit(like: Array) -> float:
@@ -124,5 +126,5 @@ def _balanced(log_p: Array, order: Array) -> tuple[Array, Array]:
     """The same logarithms, with each size back in its range."""
     size, unit = abs(finite(log_p)), _unit(log_p)
     steps = sum((size >= unit**power).astype(order.dtype) for power in range(1, 5)) - 1
-    steps = jnp.maximum(steps, -order)
-    return fence((log_p * _units(-steps, -3, 1), jnp.where(size > 0, order + steps, 0)))
+    steps = fence(jnp.where(size > 0, jnp.maximum(steps, -order), -order))
+    return fence((log_p * _units(-steps, -3, 1), order + steps))

@@ -97,25 +97,35 @@ def weighted_total(log_p: Array, weights: Array) -> Array:
     """The logarithm of the weighted sum of the probabilities, over leading sources.
 
     Many sets of weights may share the sources, so each source gets one exponential: p is written
-    as a factor times a whole power of a tiny unit. Only a sum's two largest powers can count.
+    as a factor times a whole power of a tiny unit.
     """
     limits = jnp.finfo(log_p.dtype)
     log_unit = 0.45 * math.log(limits.tiny)
     order = jnp.floor(lax.stop_gradient(log_p) / log_unit)
     has_digits = abs(log_p) < 1 / limits.eps
     factor = jnp.exp(jnp.where(has_digits, log_p - order * log_unit, 0))
-    order, factor = fence((order, jnp.where(is_zero(log_p), 0, factor)))
+    summed, first = wide_total(
+        jnp.where(is_zero(log_p), 0, factor), order, math.exp(log_unit), weights
+    )
+    return first * log_unit + log(summed)
+
+
+def wide_total(factor: Array, order: Array, unit: float, weights: Array) -> tuple[Array, Array]:
+    """The weighted sum of `factor * unit**order` over leading sources, as a factor and an order.
+
+    The unit is so small that only a sum's two lowest orders can count.
+    """
 
     def heard(order: Array, weight: Array) -> Array:
         return jnp.where(weight > 0, order, jnp.inf)
 
     def term(order: Array, factor: Array, weight: Array) -> Array:
-        below = jnp.where(order == first + 1, math.exp(log_unit), 0)
+        below = jnp.where(order == first + 1, unit, 0)
         return weight * factor * jnp.where(order == first, 1, below)
 
-    weights = weights[:, None]
+    (order, factor), weights = fence((order, factor)), weights[:, None]
     first = fold(jnp.minimum, heard, order, weights)
-    return first * log_unit + log(fold(jnp.add, term, order, factor, weights, at_once=8))
+    return fold(jnp.add, term, order, factor, weights, at_once=8), first
 
 
 def normalise(log_mass: Array, otherwise: Array | None = None) -> tuple[Credence, Array]:

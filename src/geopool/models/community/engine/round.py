@@ -94,7 +94,7 @@ def play_round(
     shared = shared_numbers(numbers)
     own = {name: _by_kind(facts, list(values[:, None])) for name, values in numbers.items()}
     neighbours = None if opinion.neighbours is None else opinion.neighbours[0]
-    before = extended.Logs(opinion.log_p, opinion.order)
+    before = extended.Logs(opinion.log_p, None if tier.hearing == "none" else opinion.order)
     shown = extended.for_update(before, facts.inputs["log_likelihood"])
     offered = {**own, **facts.inputs, "log_p": shown.log_p, "neighbours": neighbours}
 
@@ -109,7 +109,7 @@ def play_round(
     stuck = refuted.astype(weights.dtype)
     if tier.hearing == "none":
         played = Played(updated, updated, stuck, jnp.zeros_like(stuck[:1]), faults)
-        return opinion._replace(**kept._asdict()), played
+        return opinion._replace(log_p=kept.log_p), played
 
     reach = jnp.broadcast_to(own["epsilon"] * MARGIN, weights.shape)
     heard = _hear(structure, tier, network, Voices(kept, updated.p, weights, reach, shared))

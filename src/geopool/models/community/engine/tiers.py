@@ -23,6 +23,9 @@ WORTH_GROUPING = 4.0
 CAPACITIES = {3: 100, 6: 1, 9: 100, 12: 1, 18: 100, 24: 1, 36: 20, 48: 1, 64: 100, 96: 1, 200: 1}
 """The most groups in each tier, with the multiple of `WORTH_GROUPING` that repays that tier."""
 
+COMPOUNDING = 5
+"""How many times as long a round takes with logarithms of extended range."""
+
 WORTH_COPYING = 5
 """The values of epsilon from which copying repays working out the evidence twice."""
 
@@ -95,6 +98,7 @@ def _with_tiers(structure: Structure, job: Job, size: Size, radii: np.ndarray) -
     decides = not ((radii == 0) | (radii >= structure.distance.diameter)).all()
     hearing: Hearing = "near" if decides else "all"
     seconds = _runs_compiled_for(job) * plain_seconds(size) / PLATFORMS[job.platform].speed
+    seconds *= COMPOUNDING if structure.pool.compounds else 1
     shapes: list[tuple[int | None, Hearing]] = [(None, hearing)]
     if not radii.any():
         shapes = [(None, "none")]
@@ -133,17 +137,16 @@ def batch_lanes(structure: Structure, job: Job, size: Size) -> int:
         # Agents who share a prior mostly stay in a few groups, however many they are.
         rows = size.agents / 5 + size.hypotheses + 10 * size.priors
         seconds = min(seconds / 2, 0.6e-9 * size.rounds * rows * size.hypotheses)
-    lanes = platform.batch_seconds * platform.speed / (seconds + 1e-5)
-    if platform.serial:
-        # Each tier leaves its last block partly empty, so slow runs are worth a longer batch.
-        lanes = max(lanes, min(4 * lanes, 8 * sum(tier.block for tier in structure.tiers)))
-    lanes = max(int(lanes), 1)
+    lanes = max(int(platform.batch_seconds * platform.speed / (seconds + 1e-5)), 1)
     if not platform.serial:
         return lanes
-    # Half a job leaves some for a second core, unless that is too little to be worth sharing out.
     axes = {job.along.get(k, k): len(x) for k, x in job.values.items() if isinstance(x, np.ndarray)}
-    half = math.prod(axes.values()) * math.ceil(job.lengths["run"] / 2)
-    return max(min(lanes, half), lanes // 4, structure.tiers[0].block)
+    cells, runs = math.prod(axes.values()), job.lengths["run"]
+    # Each tier leaves its last block partly empty, so slow runs and long jobs take longer batches.
+    filling = max(8 * sum(tier.block for tier in structure.tiers), cells * runs // 32)
+    lanes = max(lanes, min(4 * lanes, filling))
+    # Half a job leaves some for a second core, unless that is too little to be worth sharing out.
+    return max(min(lanes, cells * math.ceil(runs / 2)), lanes // 4, structure.tiers[0].block)
 
 
 def lane_bytes(structure: Structure, size: Size) -> int:
