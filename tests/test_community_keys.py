@@ -18,6 +18,11 @@ FIXTURES = Path(__file__).parent / "fixtures" / "format1"
 BRIEF = {"rounds": 10, "runs": 2, "epsilon": 2}
 
 
+def test_the_karate_club_gains_no_hermits():
+    ds = geopool.sweep(network=nx.karate_club_graph(), epsilon=2)
+    assert ds.brier_mean == pytest.approx(28.8, abs=0.05)
+
+
 def test_a_graph_sets_the_agents_however_its_nodes_are_named(tmp_path):
     graph = nx.convert_node_labels_to_integers(nx.Graph(nx.karate_club_graph().edges))
     expected = geopool.sweep(network=np.array(graph.edges), agents=34, **BRIEF).brier

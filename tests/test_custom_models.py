@@ -32,6 +32,12 @@ def powers(base: float = 2, count=3, negate=False):
     return {"power": (-1 if negate else 1) * base ** jnp.arange(count)}
 
 
+def test_cells_with_different_biases_are_no_rivals():
+    ds = geopool.sweep(model=LEARNER, bias=[0.5, 0.9], strength=[1, 5], runs=500)
+    best = geopool.best_cells(ds, "squared_error", better="low").best
+    assert best.values.tolist() == [[False, True], [True, False]]
+
+
 def test_choices_may_set_shapes_and_a_deterministic_model_has_no_runs():
     ds = geopool.sweep(model=powers, base=[0.5, 3], count=[2, 3], negate=True)
     assert ds.power.dims == ("count", "base", "power_0")

@@ -198,6 +198,11 @@ def test_more_runs_redo_a_partial_cycle(out, keep_runs):
     xr.testing.assert_allclose(found, geopool.sweep(**keys, runs=13))
 
 
+def test_a_blank_may_stand_beside_the_default_that_it_means():
+    ds = geopool.sweep(**TINY, points={"update": [None, "expl"], "c": [0.1, 1]})
+    np.testing.assert_allclose(ds.brier, geopool.sweep(**TINY, c=[0.1, 1]).brier, rtol=1e-5)
+
+
 def test_an_output_with_blanks_is_summarised_over_its_values(out):
     def build(_):
         def compute(batch):

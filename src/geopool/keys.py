@@ -51,7 +51,7 @@ class Key:
     tabular: bool = False
     """Whether a list or array of numbers is one value, a table, and not an axis."""
     problem: bool = False
-    """Whether it sets the problem, so that cells compete only where it is equal."""
+    """Whether cells compete only where it is equal, as for `results.USUAL_PROBLEM`."""
     leading: bool = False
     """For a number: whether its dimension comes among the choices', so that it varies slowly."""
 
@@ -71,6 +71,22 @@ class Key:
 
     def read_axis(self, given: Any) -> Sequence[Any] | np.ndarray | None:
         """The values of a list or a range, or None if `given` is a single value."""
+        values = self._read_list(given)
+        if values is not None:
+            labels = (
+                values if isinstance(values, np.ndarray) else [str(label_of(x)) for x in values]
+            )
+            distinct, counts = np.unique(labels, return_counts=True)
+            if counts.max() > 1:
+                raise InputError(f"{self.name} lists {distinct[counts.argmax()]} more than once")
+        return values
+
+    def read_all(self, given: Any) -> list[Any]:
+        """The one value or the several, which may repeat, as a column of points does."""
+        values = self._read_list(given)
+        return [self.read(given)] if values is None else list(values)
+
+    def _read_list(self, given: Any) -> Sequence[Any] | np.ndarray | None:
         if self.role == "setting" or not is_axis(given) or (self.tabular and is_table(given)):
             return None
         items = self._spread(given)
@@ -82,8 +98,7 @@ class Key:
                 return self._numbers(items, self.parse)
         values = [self.read(item) for item in items]
         if self.role == "number" and all(isinstance(value, int | float) for value in values):
-            return self._distinct(np.array(values))
-        self._distinct(np.array([str(label_of(value)) for value in values]))
+            return np.array(values)
         return values
 
     def _refuse_several(self, given: Any) -> None:
@@ -113,12 +128,6 @@ class Key:
             values = np.array(
                 [self.read(str(item)) for item in items], int if parse.whole else float
             )
-        return self._distinct(values)
-
-    def _distinct(self, values: np.ndarray) -> np.ndarray:
-        distinct, counts = np.unique(values, return_counts=True)
-        if counts.max() > 1:
-            raise InputError(f"{self.name} lists {distinct[counts.argmax()]} more than once")
         return values
 
 

@@ -27,6 +27,12 @@ MAX_NAME = 240
 CODE = "the code of a rule or model"
 """The entry in a sweep's identity that changes with users' code, and also with some keys."""
 
+USUAL_PROBLEM = frozenset(
+    {"agents", "bias", "camp_width", "chances", "flips_per_round", "hypotheses", "misread"}
+    | {"rounds", "threshold", "truth"}
+)
+"""Keys that set the problem in any model, so that cells compete only where they are equal."""
+
 _PACKAGES = ("geopool", "jax", "jaxlib", "numpy", "optax", "xarray", "netCDF4")
 _ABANDONED_SECONDS = 86_400
 _unfinished: set[Path] = set()
@@ -171,9 +177,7 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
 
 def _problem_in_format_1(ds: "xr.Dataset") -> str:
     """The keys that set the problem, which format 1 did not record."""
-    fixed = "agents bias camp_width chances flips_per_round hypotheses rounds threshold truth"
-    names = map(str, ds.coords)
-    return " ".join(x for x in names if x in fixed.split() or x.rpartition("_")[2] == "misread")
+    return " ".join(x for x in map(str, ds.coords) if x in USUAL_PROBLEM or x.endswith("_misread"))
 
 
 def _why_unopened(path: Path, error: Exception) -> str:

@@ -14,7 +14,7 @@ from geopool.errors import InputError
 from geopool.keys import Key, Named, label_of
 from geopool.models import BUILT_IN, Job, Kernel
 from geopool.platforms import PLATFORMS
-from geopool.results import CODE, provenance
+from geopool.results import CODE, USUAL_PROBLEM, provenance
 from geopool.sweeps.config import Config, dimension_rank
 from geopool.sweeps.design import POINT, Cells
 from geopool.sweeps.manifest import JobInfo, Manifest, cells_by_job, content, digest
@@ -96,7 +96,9 @@ class Plan:
             "experiment": config.values["experiment"] or "",
             "measures": " ".join(outputs),
             "runs": runs,
-            "problem": " ".join(name for name, key in config.keys.items() if key.problem),
+            "problem": " ".join(
+                n for n, x in config.keys.items() if x.problem or n in USUAL_PROBLEM
+            ),
             "keys": json.dumps({key.name: key.name not in self.ignored for key in keys}),
             "ignored": json.dumps(self._ignored_in_part()),
             "identity": json.dumps(self._identity()),

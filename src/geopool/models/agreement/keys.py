@@ -114,9 +114,7 @@ def prepare(given: dict[str, Any]) -> tuple[dict[str, Any], tuple[Key, ...]]:
     """Take the numbers of agents and worlds from the user's own partitions or prior."""
     sizes: dict[str, int] = {}
     partitions = _BY_NAME["partitions"].read(given.get("partitions"))
-    key = _BY_NAME["prior"]
-    axis = key.read_axis(given.get("prior"))
-    prior = key.read(given.get("prior")) if axis is None else axis[0]
+    prior = _BY_NAME["prior"].read_all(given.get("prior"))[0]
     if isinstance(prior, Named):
         rows, sizes["worlds"] = prior.value.values.shape
         sizes |= {"agents": rows} if rows > 1 else {}

@@ -138,9 +138,7 @@ BY_NAME = {key.name: key for key in KEYS}
 
 def every(given: Mapping[str, Any], name: str) -> list[Any]:
     """All the values that a key was given, or its default. A kind's key must have been given."""
-    key = replace(BY_NAME[kinds.shared_key(given, name)], name=name)
-    axis = key.read_axis(given.get(name))
-    return [key.read(given.get(name))] if axis is None else list(axis)
+    return replace(BY_NAME[kinds.shared_key(given, name)], name=name).read_all(given.get(name))
 
 
 def those_set(given: Mapping[str, Any]) -> dict[str, Any]:

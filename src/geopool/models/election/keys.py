@@ -32,8 +32,7 @@ def prepare(given: dict[str, Any]) -> tuple[dict[str, Any], tuple[Key, ...]]:
     """With no `forecast`, take each of the table's forecasters in turn."""
     given, _ = frames_as_columns(given)
     if str(given.get("forecast")) in ("None", "null"):
-        axis = _TABLE.read_axis(given.get("table"))
-        table = _TABLE.read(given.get("table")) if axis is None else axis[0]
+        table = _TABLE.read_all(given.get("table"))[0]
         if table is not None and not is_polls(table.value):
             names = forecasters_of(table.value, _FORECASTERS.read(given.get("forecasters")))
             given = given | {"forecast": names if len(names) > 1 else names[0]}
