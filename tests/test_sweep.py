@@ -176,12 +176,12 @@ def test_batches_follow_the_memory_of_the_device(monkeypatch):
     xr.testing.assert_allclose(found, expected, rtol=1e-14)
 
 
-def test_each_gpu_gets_half_the_memory_of_the_smallest():
+def test_each_gpu_gets_its_share_of_the_smallests_memory():
     cards = [
         SimpleNamespace(platform="gpu", memory_stats=lambda size=size: {"bytes_limit": size})
-        for size in (2**34, 2**33)
+        for size in (48 * 2**30, 12 * 2**30)
     ]
-    assert capacity.fitting(1, workers_for(cards)) == (cards * 2, 2**31)
+    assert capacity.fitting(1, workers_for(cards)) == (cards * 2, 4 * 2**30)
     assert capacity.fitting(2**32, workers_for(cards)) == (cards, 2**32)
 
 
