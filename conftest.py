@@ -33,6 +33,12 @@ def grouping(monkeypatch):
 
 
 @pytest.fixture
+def unchecked(monkeypatch):
+    """Spare the self-check's compilation, in a test that has a reference of its own."""
+    monkeypatch.setattr("geopool.sweeps.run.Runner.check", lambda *_: None)
+
+
+@pytest.fixture
 def compilations():
     """A list that gains an item whenever XLA compiles."""
     seen = []

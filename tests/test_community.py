@@ -115,7 +115,7 @@ def test_scaled_agents_are_their_own_nearest_scaling():
     np.testing.assert_allclose(three.brier_scaled, six.brier, rtol=1e-4)
 
 
-def test_endless_upco_keeps_the_order_and_ratios_of_its_logarithms():
+def test_endless_upco_keeps_the_order_and_ratios_of_its_logarithms(unchecked):
     """On a ring they grow fivefold in each round, to 1e350, which extended precision can hold."""
     if np.finfo(np.longdouble).maxexp <= 1024:
         pytest.skip("this platform has no extended precision")
@@ -128,7 +128,7 @@ def test_endless_upco_keeps_the_order_and_ratios_of_its_logarithms():
 
 
 @pytest.mark.parametrize(("update", "precision"), [("bayes", "float32"), ("expl_douven", None)])
-def test_upco_remembers_its_second_choice(update, precision, grouping):
+def test_upco_remembers_its_second_choice(update, precision, grouping, unchecked):
     """After 700 tails, a head refutes a bias of 0. That leaves 0.1, by a margin of 1e900."""
     keys = {"pool": "multiplicative", "epsilon": 2, "measures": "credences", "bias": 0.1}
     keys |= {"update": update, "precision": precision} | ({} if update == "bayes" else {"c": 0})

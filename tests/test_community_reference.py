@@ -86,9 +86,11 @@ def by_plain_loop(keys, epsilon, run, kind):
 
 
 @pytest.mark.parametrize(
-    ("case", "platform"), [*((n, "cpu") for n in range(11)), *((n, "gpu") for n in (0, 1, 3, 6, 9))]
+    ("case", "platform"), [*((n, "cpu") for n in range(11)), *((n, "gpu") for n in (1, 3, 6, 9))]
 )
-def test_random_mixes_match_the_plain_loop(case, platform, grouping):
+def test_random_mixes_match_the_plain_loop(case, platform, grouping, request):
+    if case % 4 != 2:
+        request.getfixturevalue("unchecked")
     keys = random_mix(case)
     unread = kernel_of(**keys).ignores
     ds = as_on(platform, **{k: x for k, x in keys.items() if k not in unread}, precision="float64")

@@ -69,7 +69,7 @@ def tempered(default):
     return tempered
 
 
-def test_each_rule_keeps_its_own_default():
+def test_each_rule_keeps_its_own_default(unchecked):
     keys = {"agents": 2, "rounds": 10, "runs": 2, "epsilon": 0}
     two, three = tempered(2), tempered(3)
     scaled = geopool.sweep(**keys, update="scaled", scale=[2, 3]).brier

@@ -75,7 +75,7 @@ def test_without_redraw_named_networks_are_those_of_networkx(network, agents):
 
 
 @pytest.mark.parametrize(("network", "agents"), [("random", 12), ("small_world", 90)])
-def test_each_run_is_played_on_its_own_draws(network, agents):
+def test_each_run_is_played_on_its_own_draws(network, agents, unchecked):
     """Cells that differ in every drawn number, in one batch, against the plain loop."""
     keys = {"agents": agents, "network": network, "kinds": ["a", "b"], "b_update": "bayes"}
     axes = {"bias": [0.2, 0.7], "b_share": [0.13, 0.5], "b_misread": [0, 0.3]}

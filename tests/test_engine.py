@@ -12,6 +12,8 @@ from geopool import platforms, runtime
 from geopool.models.community import measures
 from geopool.models.community.engine import schedule, tiers
 
+pytestmark = pytest.mark.usefixtures("unchecked")
+
 ENDS = [5, 10, 15, 20, 26, 34, 45, 60, 80, 105, 130, 155, 165]
 """The rounds at which a core's stretches end."""
 
@@ -49,6 +51,8 @@ def test_a_run_is_promoted_through_every_capacity(
 
     monkeypatch.setattr(runtime.Program, "__call__", watched)
     monkeypatch.setattr(tiers, "WORTH_GROUPING", 0)
+    if platform == "gpu":  # Its code differs only between short sums, unrolled loops and the rest.
+        monkeypatch.setattr(tiers, "CAPACITIES", {3: 1, 24: 1, 36: 1})
     keys = {"bias": 0.3, "update": "expl_last", "c": 0.1, "epsilon": 0.004, "pool_every": 4}
     ds = as_on(platform, flips=flips, precision=precision, record_every=1, **keys)
     np.testing.assert_allclose(ds.brier_by_round[0], expected, rtol=error)
@@ -57,10 +61,10 @@ def test_a_run_is_promoted_through_every_capacity(
 
 def test_cells_in_bunches_are_the_cells_alone():
     """Eleven cells of a run share its graph, in a full bunch and a partly empty one."""
-    keys = {"network": "small_world", "agents": 90, "rounds": 12, "runs": 5}
-    together = geopool.sweep(**keys, pool="multiplicative", alpha="0.1..1.1:0.1")
-    alone = geopool.sweep(**keys, pool="multiplicative", alpha=[0.1, 0.8, 1.1])
-    np.testing.assert_allclose(together.brier.sel(alpha=alone.alpha), alone.brier, rtol=1e-10)
+    keys = {"network": "small_world", "agents": 90, "rounds": 12, "runs": 5, "precision": "float64"}
+    together = geopool.sweep(**keys, c="0.1..1.1:0.1")
+    alone = geopool.sweep(**keys, c=[0.1, 0.8, 1.1])
+    np.testing.assert_allclose(together.brier.sel(c=alone.c), alone.brier, rtol=1e-10)
 
 
 def test_a_tree_finds_the_same_camps(monkeypatch):

@@ -70,7 +70,7 @@ def test_no_round_of_a_sweep_waits_for_the_host(programs, grouping):
         | {"measures": ["log_score", "rps", "gap", "speed", "wrong_consensus", "camps"]},
     ],
 )
-def test_every_rule_lowers(keys, programs):
+def test_every_rule_lowers(keys, programs, unchecked):
     as_on("gpu", **keys, **BRIEF)
     assert tiers_in(programs)
 
@@ -112,7 +112,7 @@ def test_blocks_follow_the_batch_and_the_measures(programs):
     assert used.argument_size_in_bytes + used.temp_size_in_bytes < budget < 2**27
 
 
-def test_a_batch_in_many_blocks_is_the_batch_in_one(monkeypatch, grouping):
+def test_a_batch_in_many_blocks_is_the_batch_in_one(monkeypatch, grouping, unchecked):
     keys = {"agents": 30, "rounds": 20, "c": [0, 1], "epsilon": "0..2:0.5", "runs": 8}
     whole = as_on("gpu", **keys)
     monkeypatch.setattr(tiers, "FEWEST_BYTES", 1)

@@ -182,7 +182,7 @@ def test_each_gpu_gets_its_share_of_the_smallests_memory():
         for size in (48 * 2**30, 12 * 2**30)
     ]
     assert capacity.fitting(1, workers_for(cards)) == (cards * 2, 4 * 2**30)
-    assert capacity.fitting(2**32, workers_for(cards)) == (cards, 2**32)
+    assert capacity.fitting(2**33, workers_for(cards)) == (cards, 2**33)
 
 
 def test_programs_are_forgotten_as_memory_grows(monkeypatch):
