@@ -1,5 +1,6 @@
 """Timing whole processes, beside the yardstick."""
 
+import math
 import os
 import subprocess
 import sys
@@ -8,6 +9,8 @@ import time
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
+
+FRESH_SECONDS = 20
 
 # In a process of its own, because a child's peak memory starts from its parent's.
 _COUNT = "import netCDF4; print(netCDF4.Dataset('{}')['brier'].size)"
@@ -26,7 +29,7 @@ class Bench:
         self.folder = folder
         self._yardstick = yardstick
         self._before = before
-        self._rates: dict[tuple[int, int], float] = {}
+        self._rates: dict[tuple[int, int], tuple[float, float]] = {}
 
     def geopool(self, *words: str, warm: bool = False) -> Measured:
         """Time a `geopool` command."""
@@ -39,10 +42,12 @@ class Bench:
         out = Path(tempfile.mkdtemp(dir=self.folder)) / "result.nc"
         if warm:
             self.geopool("sweep", *keys.split(), warm=True)
+        before = self.yardstick(**size)
         done = self.geopool("sweep", *keys.split(), f"out={out}", warm=warm)
+        beside = (before + self.yardstick(**size)) / 2
         rate = float(self.python(_COUNT.format(out)).output.split()[-1]) / done.seconds
-        ratio = rate / self.yardstick(**size)
-        finding = f"{done.seconds:.1f} s, {rate:,.0f} runs/s, {ratio:.1f}×"
+        ratio = rate / beside
+        finding = f"{done.seconds:.1f} s, {rate:,.0f} runs/s, {ratio:.1f}× {beside:,.1f}"
         self.report(work, finding, f"{times}×" if times else "", times and ratio >= times)
         return done
 
@@ -85,12 +90,13 @@ class Bench:
         return Measured(seconds, usage.ru_maxrss / 1024, output)
 
     def yardstick(self, agents: int = 50, rounds: int = 500) -> float:
-        """The yardstick's runs per second, measured once in this run."""
-        if (agents, rounds) not in self._rates:
+        """The yardstick's runs per second, as lately measured. A shared machine's speed drifts."""
+        rate, when = self._rates.get((agents, rounds), (0, -math.inf))
+        if time.monotonic() - when > FRESH_SECONDS:
             done = self.process(str(self._yardstick), f"--agents={agents}", f"--rounds={rounds}")
-            rate = self._rates[agents, rounds] = float(done.output.split()[-1])
-            self.report(f"Yardstick, {agents} agents, {rounds} rounds", f"{rate:,.1f} runs/s")
-        return self._rates[agents, rounds]
+            rate = float(done.output.split()[-1])
+            self._rates[agents, rounds] = rate, time.monotonic()
+        return rate
 
     def report(self, work: str, finding: str, target: str = "", met: bool | None = None) -> None:
         """Print one row of the table."""
