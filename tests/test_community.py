@@ -1,20 +1,15 @@
 """Laws of the community, the published values, and what a result may depend on."""
 
 import json
-from functools import cache
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import plain_loop
 import pytest
 import xarray as xr
 
 import geopool
-from geopool import runtime
 from geopool.models.community import check
 from geopool.models.community.engine import schedule, stretch, tiers
-from geopool.rules import pools
 
 PANEL = {"agents": 50, "c": "0..1:0.1", "epsilon": "0..2:0.1", "runs": 50}
 
@@ -185,25 +180,6 @@ def test_the_self_check_catches_a_wrong_sum_in_one_tier(monkeypatch, grouping):
     monkeypatch.setattr(stretch, "pick", lambda opinion, camp: 0.9 * pick(opinion, camp))
     with pytest.raises(geopool.GeopoolError, match="self-check failed"):
         geopool.sweep(agents=23, c=[0.2, 0.6], epsilon=[1, 1.5], runs=9)
-
-
-@pytest.mark.skipif(jax.__version__ != "0.10.2", reason="the fault is jaxlib 0.10.2's")
-def test_the_self_check_catches_the_real_compiler_fault(monkeypatch):
-    def obvious(log_p, weights):
-        summed = (weights[None] * jnp.maximum(log_p, -1e30).swapaxes(0, 1)).sum(axis=1)
-        return jnp.where(summed < -1e28, -jnp.inf, summed)
-
-    def unguarded(function, platform, static=0, **options):
-        if function is schedule._play_tier:
-            return jax.jit(function, static_argnums=range(static))
-        return jit(function, platform, static, **options)
-
-    jit = runtime.jit
-    monkeypatch.setattr(pools, "weighted_product", obvious)
-    monkeypatch.setattr(runtime, "jit", cache(unguarded))
-    monkeypatch.setattr(tiers, "VECTORS", 64)
-    with pytest.raises(geopool.GeopoolError, match="self-check failed"):
-        geopool.sweep(rounds=20, c=[0.2, 0.6], epsilon=[0.5, 2], runs=16)
 
 
 def test_a_large_community_is_checked_on_some_of_its_agents(grouping):

@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
@@ -60,10 +59,6 @@ class Bench:
             finding += f", {before.seconds / seconds:.1f} times as fast"
             met = before.seconds >= times * seconds
         self.report(f"`{keys}`", finding, f"{times} times as fast as 0.1.0", met)
-
-    def by_jax(self, newest: float, oldest: float) -> float:
-        """The target for the installed JAX."""
-        return oldest if version("jax").startswith("0.10.") else newest
 
     def python(self, code: str, warm: bool = False) -> Measured:
         """Time a Python program."""

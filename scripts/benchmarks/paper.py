@@ -2,10 +2,10 @@
 
 
 def run(bench):
-    done = bench.sweep("Figure 5", "experiment=figure5", times=bench.by_jax(newest=9, oldest=7.5))
+    done = bench.sweep("Figure 5", "experiment=figure5", times=9)
     bench.report("Figure 5, memory", f"{done.megabytes:.0f} MB", "1,500 MB", done.megabytes < 1500)
     bench.sweep("Figure 5, second use", "experiment=figure5", warm=True)
-    bench.sweep("Figure 5, 10 times the runs", "experiment=figure5 runs=500", bench.by_jax(20, 16))
+    bench.sweep("Figure 5, 10 times the runs", "experiment=figure5 runs=500", times=20)
     bench.sweep("Figure 6, 10 times the runs", "experiment=figure6 runs=500", agents=5, times=6)
 
     seconds = bench.geopool("--help").seconds

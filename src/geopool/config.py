@@ -4,6 +4,15 @@ Hydra and OmegaConf are slow to import, so each is loaded only once a list, a co
 an interpolation needs it.
 """
 
+__lazy_modules__ = [
+    "geopool.config_files",
+    "hydra.core.override_parser.overrides_parser",
+    "hydra.core.utils",
+    "hydra.errors",
+    "omegaconf",
+    "yaml",
+]
+
 import argparse
 import hashlib
 import itertools
@@ -17,6 +26,13 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
+import yaml
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.utils import setup_globals
+from hydra.errors import HydraException
+from omegaconf import OmegaConf, errors
+
+from geopool.config_files import Repository, find
 from geopool.errors import InputError, unknown
 
 MAX_MULTIRUN = 1000
@@ -164,8 +180,6 @@ def _parse_list(word: str, name: str) -> list[Any]:
     override = _parse_override(word)
     value = override and override.value()
     if override is None:  # Hydra wants quotes around é, = and parentheses, and YAML does not.
-        import yaml  # noqa: PLC0415
-
         with suppress(yaml.YAMLError):
             value = yaml.load(word.partition("=")[2], yaml.BaseLoader)
     if not isinstance(value, list):
@@ -174,8 +188,6 @@ def _parse_list(word: str, name: str) -> list[Any]:
 
 
 def _parse_override(word: str) -> Any:
-    from hydra.core.override_parser.overrides_parser import OverridesParser  # noqa: PLC0415
-    from hydra.errors import HydraException  # noqa: PLC0415
 
     try:
         return OverridesParser.create().parse_override(word)
@@ -184,7 +196,6 @@ def _parse_override(word: str) -> Any:
 
 
 def _find_config(name: str, folders: Sequence[Path]) -> Path:
-    from geopool.config_files import find  # noqa: PLC0415
 
     if path := find(name, folders or [Path()]):
         return path
@@ -198,7 +209,6 @@ def _find_config(name: str, folders: Sequence[Path]) -> Path:
 
 def _alternatives(word: str, folders: Sequence[Path]) -> list[str]:
     """The words for `a=1,2`, `a=choice(1,2)`, `a=range(1,3)` or `group=glob(*)`."""
-    from geopool.config_files import Repository  # noqa: PLC0415
 
     override = _parse_override(word)  # None for a path that Hydra would want quoted.
     if override is None or not override.is_sweep_override() or override.is_delete():
@@ -276,7 +286,6 @@ def _merge(
     file: Path | None, choices: Mapping[str, Any], folders: Sequence[Path], cluster: bool
 ) -> tuple[Request, frozenset[str]]:
     """What the configs ask for, and which of the choices were groups."""
-    from geopool.config_files import Repository  # noqa: PLC0415
 
     if "cluster" in choices and not cluster:
         raise InputError("cluster is for geopool submit")
@@ -317,8 +326,6 @@ def interpolate(
     open_ = {name: x for name, x in request.keys.items() if name not in fixed and _interpolates(x)}
     if not open_:
         return request
-    from hydra.core.utils import setup_globals  # noqa: PLC0415
-    from omegaconf import OmegaConf, errors  # noqa: PLC0415
 
     if not OmegaConf.has_resolver("now"):
         setup_globals()

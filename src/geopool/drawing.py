@@ -1,15 +1,17 @@
 """The look of every figure, how it becomes a file, and the parts that models' figures share."""
 
-from __future__ import annotations
+__lazy_modules__ = ["xarray"]
+
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+import xarray as xr
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -17,9 +19,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
 
 from geopool.files import require_suffix, writing
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 """Okabe and Ito's palette for colour-blind readers, with grey for its faint yellow."""

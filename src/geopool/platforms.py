@@ -14,13 +14,11 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,7 @@ IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices
 tracing_for = jax.make_user_context(PLATFORMS["gpu"])
 
 
-def fence(values: T) -> T:
+def fence[T](values: T) -> T:
     """Have `values` computed once and stored, where fusing them into readers would be slow."""
     return lax.optimization_barrier(values) if tracing_for.value.serial else values
 
@@ -80,7 +78,7 @@ def gathering() -> AbstractContextManager[None]:
     return tracing_for(replace(tracing_for.value, gathered=True))
 
 
-def for_reuse(values: T) -> T:
+def for_reuse[T](values: T) -> T:
     """A `fence` on the sources that many listeners will fold, unless each gathers its own."""
     return values if tracing_for.value.gathered else fence(values)
 
@@ -151,7 +149,7 @@ def _fold_rows(op: Any, values: Array) -> Array:
     return fold(op, lambda row: row, values)
 
 
-def shortcut(applies: Callable[[], Array], quick: Callable[[], T], usual: Callable[[], T]) -> T:
+def shortcut[T](applies: Callable[[], Array], quick: Callable[[], T], usual: Callable[[], T]) -> T:
     """`usual()`, or `quick()` if that `applies` and branching is cheap. Both must agree."""
     return lax.cond(applies(), quick, usual) if tracing_for.value.serial else usual()
 
@@ -181,7 +179,7 @@ def _short_exp(x: Array) -> Array:
 _short_exp.defjvps(lambda slope, value, _: slope * value)
 
 
-def scan(step: Callable[[T], tuple[T, Array]], start: T, length: int) -> tuple[T, Array]:
+def scan[T](step: Callable[[T], tuple[T, Array]], start: T, length: int) -> tuple[T, Array]:
     """`lax.scan` of a small step. On a GPU, counting the steps costs as much as taking them."""
     unroll = not tracing_for.value.serial and length <= UNROLLED
     return lax.scan(lambda state, _: step(state), start, length=length, unroll=unroll)
@@ -212,7 +210,7 @@ class Rows(NamedTuple):
     start: Array | int = 0
 
 
-def put(arrays: T, rows: Any) -> T:
+def put[T](arrays: T, rows: Any) -> T:
     """A tree of arrays, after each has been given its `Rows` from a like tree. None gives none."""
 
     def write_one(place: Array, old: Array, new: Rows | None) -> Array:

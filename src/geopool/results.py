@@ -1,5 +1,7 @@
 """Result files: what they record of their making, and how they are written and opened."""
 
+__lazy_modules__ = ["psutil", "xarray"]
+
 import json
 import os
 import platform
@@ -12,12 +14,12 @@ from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from numbers import Integral
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import psutil
+import xarray as xr
 
 from geopool.errors import GeopoolError, InputError
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 FORMAT_VERSION = 2
 
@@ -96,9 +98,8 @@ def remove_unfinished() -> None:
         path.unlink(missing_ok=True)
 
 
-def open_result(result: "str | Path | xr.Dataset") -> "xr.Dataset":
+def open_result(result: str | Path | xr.Dataset) -> xr.Dataset:
     """A finished result, opened without loading its data."""
-    import xarray as xr  # noqa: PLC0415 (slow to import)
 
     if isinstance(result, xr.Dataset):
         name, ds = "that dataset", result
@@ -175,7 +176,7 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
     return f"it differs in {_few(names)}" if names else ""
 
 
-def _problem_in_format_1(ds: "xr.Dataset") -> str:
+def _problem_in_format_1(ds: xr.Dataset) -> str:
     """The keys that set the problem, which format 1 did not record."""
     return " ".join(x for x in map(str, ds.coords) if x in USUAL_PROBLEM or x.endswith("_misread"))
 
@@ -207,7 +208,6 @@ def _refuse_special(path: str | Path) -> None:
 
 def _remove_if_abandoned(part: Path) -> None:
     """Remove what a killed writer left. Of another machine's writer, only the age can be told."""
-    import psutil  # noqa: PLC0415 (rarely needed)
 
     with suppress(OSError, ValueError):
         host, pid = part.name.split("-")[2:4]

@@ -14,16 +14,13 @@ from jax.typing import ArrayLike
 
 from geopool.platforms import AT_ONCE, PLATFORMS, tracing_for
 
-FUSES_LOOPS = jax.__version_info__ >= (0, 12)
-"""Whether a loop can be one function on the CPU. Older versions fail on a `fence` in one."""
-
 _SKIPPED_PASSES = [
     "cpu-parallel-task-assigner",  # One worker per core beats XLA's threads.
     "cse_barrier_expander",  # A `fence` must outlive the fusion pass.
 ]
 
 OPTIONS: dict[str, Any] = {
-    # jaxlib 0.10.2 silently miscomputes large fused sums with this library.
+    # Sums by this library make a round 2.5 times as slow, and in jaxlib 0.10.2 they were wrong.
     "xla_cpu_experimental_ynn_fusion_type": "",
     "xla_cpu_prefer_vector_width": 512,
     # Resuming promises the same bits, which atomic sums and autotuning would break.
@@ -39,7 +36,7 @@ class Program:
     platform: str
     static: int
     spent: int
-    short: bool | None
+    short: bool
     nan_free: bool
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
@@ -52,16 +49,12 @@ class Program:
         platform, options = PLATFORMS[self.platform], dict(OPTIONS)
         if platform.serial:
             # Compiled as one function, a loop with long sums fails to vectorise.
-            whole = FUSES_LOOPS and self.short is not False
-            platform = replace(platform, one_function=whole)
-            skipped = _SKIPPED_PASSES + ["small-while-loop-hoisting"] * (not whole)
+            platform = replace(platform, one_function=self.short)
+            skipped = _SKIPPED_PASSES + ["small-while-loop-hoisting"] * (not self.short)
             options["xla_disable_hlo_passes"] = ",".join(skipped)
             # Higher levels unroll the short loops over runs, which then fail to vectorise.
             options["xla_backend_optimization_level"] = 1
             options["xla_cpu_enable_fast_min_max"] = self.nan_free
-            if self.short and jax.__version_info__ < (0, 11):
-                # On short sums, the older code generator is as fast and compiles in half the time.
-                options["xla_cpu_use_fusion_emitters"] = False
 
         @wraps(self.function)
         def traced(*arguments: Any, **named: Any) -> Any:
@@ -89,8 +82,7 @@ def jit(
     The next `spent` arguments give their memory to the result, and cannot be used again.
     `terms` may say how long its longest sums are, and `nan_free` that it never meets a NaN.
     """
-    short = terms <= AT_ONCE if terms else None
-    return _program(function, platform, static, spent, short, nan_free)
+    return _program(function, platform, static, spent, terms <= AT_ONCE, nan_free)
 
 
 _program = cache(Program)

@@ -1,8 +1,11 @@
 """How uncertain a difference between two cells' means is."""
 
+__lazy_modules__ = ["scipy.special"]
+
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 from geopool.keys import Key, Number
 
@@ -109,7 +112,6 @@ def _squares(values: np.ndarray) -> np.ndarray:
 
 
 def _student(freedom: np.ndarray | float, tail: np.ndarray | float) -> np.ndarray:
-    from scipy.special import stdtrit  # noqa: PLC0415 (a model with no chance never needs it)
 
     freedom = np.minimum(freedom, 1e12)
     if freedom.size <= 256 and np.size(tail) <= 256:

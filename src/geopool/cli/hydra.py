@@ -1,7 +1,14 @@
 """What Hydra's users expect besides a run: `--cfg job`, and completion in their shell."""
 
 # Completion runs at every press of Tab, so it loads only what the word at hand needs.
-# ruff: noqa: PLC0415
+
+__lazy_modules__ = [
+    "geopool.cli.running",
+    "geopool.config_files",
+    "geopool.keys",
+    "geopool.models",
+    "geopool.slurm.resources",
+]
 
 import os
 import re
@@ -15,7 +22,12 @@ import yaml
 
 from geopool import config
 from geopool.cli.arguments import VERBS, split_verb
+from geopool.cli.running import configure, requests
+from geopool.config_files import Repository, options_in
 from geopool.errors import GeopoolError, InputError
+from geopool.keys import source_of
+from geopool.models import BUILT_IN
+from geopool.slurm.resources import KEYS, split_resources
 
 SCRIPTS = {
     "bash": (
@@ -45,7 +57,6 @@ OPTIONS = ("--cfg", "--config-dir", "--config-name", "--help", "--multirun", "--
 
 def show_config(command: str, words: Sequence[str]) -> None:
     """Print each request with the value of every key, as a file that gives the same again."""
-    from geopool.cli.running import requests
 
     cluster = command == "submit"
     verb, words = split_verb(command, words)
@@ -113,7 +124,6 @@ def _candidates(
         return ["job"]
     if before[-1] in ("--config-dir", "-cd", "--config-path", "-cp"):
         return []
-    from geopool.config_files import Repository, options_in
 
     verb, words = split_verb(command, words)
     naming = before[-1] in ("--config-name", "-cn")
@@ -125,8 +135,6 @@ def _candidates(
     sign = word[: len(word) - len(word.lstrip("+~"))]
     name, equals, _ = word.removeprefix(sign).partition("=")
     if equals and name == "model" and name not in groups:
-        from geopool.models import BUILT_IN
-
         return [f"{sign}model={model}" for model in BUILT_IN]
     if equals:
         return [f"{sign}{name}={option}" for option in repository.get_group_options(name)]
@@ -150,13 +158,9 @@ def _keys(usage: str) -> set[str]:
 
 def _values(verb: str | None, request: config.Request, cluster: bool) -> dict[str, Any]:
     """The value that each key would have, once all have been checked."""
-    from geopool.cli.running import configure
-    from geopool.keys import source_of
 
     resources = {}
     if cluster:
-        from geopool.slurm.resources import KEYS, split_resources
-
         request = request._replace(keys=split_resources(request.keys)[1])
         resources = {key.name: key.default for key in KEYS}
     found = configure(verb, request)

@@ -1,20 +1,21 @@
 """The commands that look after results, and need no model: status, cancel, merge and combine."""
 
 # Each command loads only what it needs: `status` must not wait for xarray.
-# ruff: noqa: PLC0415
+
+__lazy_modules__ = ["geopool.cli", "geopool.sweeps.assemble", "geopool.tuning.result"]
 
 import os
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 import geopool
+from geopool.cli import summary
 from geopool.cli.arguments import describe, parse_words
 from geopool.cli.progress import stopping_at_once
 from geopool.config import shipped
@@ -24,8 +25,10 @@ from geopool.keys import Key, flag, text
 from geopool.results import checkpoint_folder, open_result
 from geopool.slurm.jobs import cancel
 from geopool.slurm.status import Share, Status, status
+from geopool.sweeps.assemble import write_sweep
 from geopool.sweeps.destination import Write, merge, spans
 from geopool.sweeps.manifest import Manifest
+from geopool.tuning.result import write_search
 
 FOLDERS = (Path(), Path("outputs"))
 
@@ -133,10 +136,7 @@ def merge_and_show(out: Path, overwrite: bool = False) -> None:
 
     def writer(manifest: Manifest) -> Write:
         if manifest.attrs["geopool_kind"] == "tune":
-            from geopool.tuning.result import write_search
-
             return write_search
-        from geopool.sweeps.assemble import write_sweep
 
         return write_sweep
 
@@ -177,7 +177,7 @@ def presenting(out: Path, overwrite: bool) -> Iterator[None]:
     yield
     unchanged = _modified(out) == before
     print(f"{out} is already finished." if unchanged else f"Wrote {out}")
-    import_module("geopool.cli.summary").show(out)
+    summary.show(out)
     with open_result(out) as result:
         if result.attrs.get("experiment") not in shipped() or (ours and unchanged):
             return

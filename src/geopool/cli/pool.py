@@ -1,5 +1,7 @@
 """`geopool pool`."""
 
+__lazy_modules__ = ["geopool.drawing", "geopool.figures"]
+
 import shutil
 import textwrap
 from collections.abc import Sequence
@@ -9,7 +11,9 @@ from typing import Any
 import pandas as pd
 
 from geopool.cli.arguments import describe, parse_words
+from geopool.drawing import FORMATS, save
 from geopool.errors import InputError
+from geopool.figures import calibration
 from geopool.files import require_suffix, writing
 from geopool.forecasts import Pooled, read
 from geopool.forecasts.certainty import listing
@@ -89,9 +93,6 @@ def _write(result: Pooled, out: str | None, plot: str | None, overwrite: bool) -
 
     jobs = [] if out is None else [(out, table)]
     if plot is not None:
-        from geopool.drawing import FORMATS, save  # noqa: PLC0415
-        from geopool.figures import calibration  # noqa: PLC0415
-
         if Path(plot).suffix.lower() not in FORMATS:
             raise InputError(f"plot={plot} must be false, or end in: {', '.join(FORMATS)}")
         jobs.append((plot, lambda path: save(calibration.draw(result), path, overwrite)))

@@ -1,7 +1,16 @@
 """The commands that read one result: best, compare, plot, replay, report and export."""
 
 # Each imports its own libraries when it runs, since together they take seconds to load.
-# ruff: noqa: PLC0415
+
+__lazy_modules__ = [
+    "geopool.analysis",
+    "geopool.analysis.cells",
+    "geopool.analysis.listing",
+    "geopool.analysis.measures",
+    "geopool.figures",
+    "geopool.tuning.result",
+    "xarray",
+]
 
 import hashlib
 import json
@@ -10,16 +19,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import xarray as xr
+
+from geopool.analysis import best, compare, export, replay
+from geopool.analysis.cells import opened, select
+from geopool.analysis.listing import best_listing, comparison_listing, front_listing
+from geopool.analysis.measures import find_measures
 from geopool.cli.arguments import describe, parse_words
 from geopool.errors import GeopoolError, InputError
+from geopool.figures import plot, report
 from geopool.files import OVERWRITE
 from geopool.keys import Key, Number, text
 from geopool.tables.printing import as_text, key_values
-
-if TYPE_CHECKING:
-    import xarray as xr
+from geopool.tuning.result import search_listing
 
 OUT = Key("out", None, text, "unset is beside the result", "setting")
 TOP = Key("top", 5, Number(1, whole=True), "the cells to list for each group", "setting")
@@ -31,7 +45,6 @@ SLICES = "A key's name picks cells: c=0.5, c=[0,1] or c=0..0.5:0.1."
 
 def usage_best(_: Sequence[str]) -> str:
     """The command's help."""
-    from geopool.analysis import best
 
     about = (
         "Lists the best cells, and marks those that cannot be told from the best.\n"
@@ -42,11 +55,6 @@ def usage_best(_: Sequence[str]) -> str:
 
 def run_best(words: Sequence[str]) -> None:
     """Print a result's best cells, or its Pareto front."""
-    from geopool.analysis import best
-    from geopool.analysis.cells import opened, select
-    from geopool.analysis.listing import best_listing, front_listing
-    from geopool.analysis.measures import find_measures
-    from geopool.tuning.result import search_listing
 
     result, keys = _read_words("best", words)
     top, rows = (key.read(keys.pop(key.name, None)) for key in (TOP, ROWS))
@@ -64,20 +72,17 @@ def run_best(words: Sequence[str]) -> None:
 
 def usage_compare(_: Sequence[str]) -> str:
     """The command's help."""
-    from geopool.analysis.compare import KEYS
 
     about = (
         "Gives the first setting's mean less the second's, with an interval and the runs needed\n"
         "to settle it. The second setting takes from the first whatever it does not change, and\n"
         f"there is a row for each value of any dimension that is left open.\n\n  {EXAMPLE}"
     )
-    return _usage_of("compare RESULT key=value ... vs key=value ...", about, [*KEYS, ROWS])
+    return _usage_of("compare RESULT key=value ... vs key=value ...", about, [*compare.KEYS, ROWS])
 
 
 def run_compare(words: Sequence[str]) -> None:
     """Print the difference between two settings."""
-    from geopool.analysis.compare import KEYS, compare
-    from geopool.analysis.listing import comparison_listing
 
     if list(words).count("vs") != 1:
         raise InputError(f"put vs between two settings, as in: {EXAMPLE}")
@@ -87,43 +92,40 @@ def run_compare(words: Sequence[str]) -> None:
     for word in bare:
         raise InputError(f"cannot read {word!r}: write keys as key=value")
     options: dict[str, Any] = {}
-    for name in (key.name for key in (*KEYS, ROWS)):
+    for name in (key.name for key in (*compare.KEYS, ROWS)):
         if name in first and name in second:
             raise InputError(f"{name} is given twice")
         options[name] = first.pop(name, second.pop(name, None))
     rows = ROWS.read(options.pop("rows"))
-    print(as_text(comparison_listing(compare(result, first, second, **options), rows)))
+    print(as_text(comparison_listing(compare.compare(result, first, second, **options), rows)))
 
 
 def usage_plot(_: Sequence[str]) -> str:
     """The command's help."""
-    from geopool.figures.plot import KEYS
 
     about = (
         "Draws lines, heat maps or panels, to suit the result's dimensions. Two measures, as in\n"
         f"measure=[brier,speed], give their Pareto front.\n{SLICES}\n"
         "In place of RESULT, figure1 to figure4 draw those figures of the paper."
     )
-    return _usage_of("plot RESULT [key=value ...]", about, KEYS, "a PNG, PDF or SVG file")
+    return _usage_of("plot RESULT [key=value ...]", about, plot.KEYS, "a PNG, PDF or SVG file")
 
 
 def run_plot(words: Sequence[str]) -> None:
     """Draw a result to a file."""
-    from geopool.figures.plot import PAPER_FIGURES, SWEPT_FIGURES, plot
 
     result, keys = _read_words("plot", words)
-    if result in (*PAPER_FIGURES, *SWEPT_FIGURES):
+    if result in (*plot.PAPER_FIGURES, *plot.SWEPT_FIGURES):
         out = _destination(result, keys, ".png")
-        plot(result, out, **keys)
+        plot.plot(result, out, **keys)
     else:
         with _source(result, keys, ".png") as (ds, out):
-            plot(ds, out, **keys)
+            plot.plot(ds, out, **keys)
     print(f"Wrote {out}")
 
 
 def usage_replay(_: Sequence[str]) -> str:
     """The command's help."""
-    from geopool.analysis.replay import EVERY, RUN, RUN_CODE
 
     about = (
         "Rebuilds one run from the result's own record, and checks it against the stored score.\n"
@@ -133,26 +135,24 @@ def usage_replay(_: Sequence[str]) -> str:
     return _usage_of(
         "replay RESULT key=value ...",
         about,
-        [RUN, EVERY, RUN_CODE],
+        [replay.RUN, replay.EVERY, replay.RUN_CODE],
         "a netCDF file, with the figure beside it",
     )
 
 
 def run_replay(words: Sequence[str]) -> None:
     """Replay a run to a file, and draw it."""
-    from geopool.analysis.replay import replay
-    from geopool.figures.plot import plot
 
     result, keys = _read_words("replay", words)
     out = _destination(result, keys, ".nc", tag="-replay")
-    rebuilt = replay(result, out, **keys)
+    rebuilt = replay.replay(result, out, **keys)
     cell = key_values(json.loads(rebuilt.attrs["cell"])) or "the only cell"
     print(f"Replayed {cell}", rebuilt.attrs["check"], sep="\n")
     print(f"Wrote {out}")
     if rebuilt.sizes:
         figure = out.with_suffix(".png")
         try:
-            plot(rebuilt, figure, overwrite=keys.get("overwrite", False))
+            plot.plot(rebuilt, figure, overwrite=keys.get("overwrite", False))
         except GeopoolError as error:
             raise GeopoolError(f"the figure was not drawn: {error}") from None
         print(f"Drew {figure}")
@@ -160,37 +160,33 @@ def run_replay(words: Sequence[str]) -> None:
 
 def usage_report(_: Sequence[str]) -> str:
     """The command's help."""
-    from geopool.figures.report import KEYS
 
     about = f"Writes one interactive HTML page, which works offline.\n{SLICES}"
-    return _usage_of("report RESULT [key=value ...]", about, KEYS, "an HTML file")
+    return _usage_of("report RESULT [key=value ...]", about, report.KEYS, "an HTML file")
 
 
 def run_report(words: Sequence[str]) -> None:
     """Write a result as a page."""
-    from geopool.figures.report import report
 
     result, keys = _read_words("report", words)
     with _source(result, keys, ".html") as (ds, out):
-        report(ds, out, **{"title": Path(result).name, **keys})
+        report.report(ds, out, **{"title": Path(result).name, **keys})
     print(f"Wrote {out}")
 
 
 def usage_export(_: Sequence[str]) -> str:
     """The command's help."""
-    from geopool.analysis.export import KEYS
 
     about = f"Writes a tidy table, with a row for each run.\n{SLICES}"
-    return _usage_of("export RESULT [key=value ...]", about, KEYS, "a .csv or .parquet file")
+    return _usage_of("export RESULT [key=value ...]", about, export.KEYS, "a .csv or .parquet file")
 
 
 def run_export(words: Sequence[str]) -> None:
     """Write a result as a table."""
-    from geopool.analysis.export import export
 
     result, keys = _read_words("export", words)
     with _source(result, keys, ".csv") as (ds, out):
-        columns = export(ds, out, **keys)
+        columns = export.export(ds, out, **keys)
     print(f"Wrote {out}, with the columns {', '.join(columns)}")
 
 
@@ -207,9 +203,8 @@ def _read_words(command: str, words: Sequence[str]) -> tuple[str, dict[str, Any]
 
 
 @contextmanager
-def _source(result: str, keys: dict[str, Any], suffix: str) -> Iterator[tuple["xr.Dataset", Path]]:
+def _source(result: str, keys: dict[str, Any], suffix: str) -> Iterator[tuple[xr.Dataset, Path]]:
     """A result, and where to write what is made of it. That of a sweep under way is named apart."""
-    from geopool.analysis.cells import opened
 
     with opened(result) as ds:
         unfinished = ds.attrs.get("unfinished")

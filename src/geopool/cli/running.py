@@ -1,7 +1,13 @@
 """The commands that run a study: sweep and tune here, and submit on Slurm."""
 
 # A sweep starts sooner without the modules that only a search or Slurm needs.
-# ruff: noqa: PLC0415
+
+__lazy_modules__ = [
+    "geopool.slurm.jobs",
+    "geopool.slurm.submit",
+    "geopool.tuning.problem",
+    "geopool.tuning.search",
+]
 
 import shlex
 from collections.abc import Mapping, Sequence
@@ -11,7 +17,7 @@ from functools import cache, partial
 from glob import escape
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tqdm import tqdm
 
@@ -22,15 +28,16 @@ from geopool.config import Request, from_words, shipped
 from geopool.errors import InputError
 from geopool.models import BUILT_IN
 from geopool.results import OccupiedError, checkpoint_folder, differences
+from geopool.slurm.jobs import MERGE, jobs_folder
 from geopool.slurm.resources import KEYS, split_resources
+from geopool.slurm.submit import Work, refuse_other_jobs, submit
 from geopool.sweeps.capacity import amount
 from geopool.sweeps.config import Config, resolve
 from geopool.sweeps.destination import LOAD_BYTES, Destination, result_path, spans
 from geopool.sweeps.manifest import Manifest, Shard, cells_digest, digest
 from geopool.sweeps.study import Estimate, Study, Sweep
-
-if TYPE_CHECKING:
-    from geopool.slurm.submit import Work
+from geopool.tuning.problem import resolve_search
+from geopool.tuning.search import Search
 
 OUTPUTS = Path("outputs")
 
@@ -93,7 +100,6 @@ def run_tune(words: Sequence[str]) -> None:
 
 def run_submit(words: Sequence[str]) -> None:
     """Submit sweeps or searches, once all are known to be good."""
-    from geopool.slurm.submit import refuse_other_jobs
 
     verb, words = split_verb("submit", words)
     prepared = (_prepare_jobs(verb, request) for request in requests(verb, words, cluster=True))
@@ -116,8 +122,6 @@ def requests(verb: str | None, words: Sequence[str], cluster: bool = False) -> l
 def configure(verb: str | None, request: Request) -> Config:
     """The config of a sweep or a search. With no verb, a `parameter` makes it a search."""
     if verb == "tune" or (verb is None and "parameter" in request.keys):
-        from geopool.tuning.problem import resolve_search
-
         return resolve_search(request)
     return resolve(request)
 
@@ -125,7 +129,6 @@ def configure(verb: str | None, request: Request) -> Config:
 def _study(config: Config, platform: str | None = None) -> Study:
     if "keep_runs" in config.keys:
         return Sweep(config, platform)
-    from geopool.tuning.search import Search
 
     return Search(config, platform)
 
@@ -226,7 +229,6 @@ def _format_estimate(found: Estimate) -> str:
 
 def _prepare_jobs(verb: str | None, request: Request) -> tuple["Work", dict[str, Any]] | None:
     """The work of one request with its resources, or nothing after a dry run."""
-    from geopool.slurm.submit import Work
 
     resources, keys = split_resources(request.keys)
     request = request._replace(keys=keys)
@@ -293,9 +295,7 @@ def _platform(config: Config, resources: Mapping[str, Any]) -> str:
     return platform
 
 
-def _submit(work: "Work", resources: Mapping[str, Any]) -> None:
-    from geopool.slurm.jobs import MERGE, jobs_folder
-    from geopool.slurm.submit import submit
+def _submit(work: Work, resources: Mapping[str, Any]) -> None:
 
     jobs, new, queued = submit(work, resources)
 

@@ -1,18 +1,17 @@
 """The calibration plot of a table of forecasts."""
 
-from typing import TYPE_CHECKING
+__lazy_modules__ = ["geopool.forecasts"]
+
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from geopool.drawing import COLOURS, MARKERS, WIDTH, literal, style
 from geopool.errors import InputError
-
-if TYPE_CHECKING:
-    from geopool.forecasts import Pooled
+from geopool.forecasts import Pooled
 
 
-def draw(pooled: "Pooled") -> Figure:
+def draw(pooled: Pooled) -> Figure:
     """How often things happened, against their forecast, for the pools and the best forecasters."""
     if pooled.leaderboard is None or pooled.calibration is None:
         raise InputError("a calibration plot needs a column named outcome, with 1s and 0s")

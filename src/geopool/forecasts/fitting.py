@@ -1,10 +1,13 @@
 """Fitting a pool's alpha and weights to the outcomes, and cross-validating the fit."""
 
+__lazy_modules__ = ["optax"]
+
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pandas as pd
 from jax import Array, lax
 
@@ -99,7 +102,6 @@ def _minimise(
     shrink: Array,
 ) -> dict[str, Array]:
     """The values that minimise the total score plus shrink·Σ ln²(value/start), by L-BFGS."""
-    import optax  # noqa: PLC0415
 
     def values(logs: dict[str, Array]) -> dict[str, Array]:
         moved = start | {name: start[name] * jnp.exp(logs[name]) for name in free}

@@ -4,12 +4,15 @@
 biases, and the outcomes are then heads and tails, in that order.
 """
 
+__lazy_modules__ = ["scipy.special"]
+
 from collections.abc import Hashable
 from itertools import product
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy.special import betaln
 
 from geopool.errors import InputError
 from geopool.keys import Key, Number
@@ -92,8 +95,6 @@ def sequences(p: Any, flips: int, biases: Any = None, *, dim: Hashable | None = 
     """
     heads = _heads(flips)
     if isinstance(p, Beta):
-        from scipy.special import betaln  # noqa: PLC0415
-
         a, b = p.parameters
         return np.exp(betaln(a + heads, b + flips - heads) - betaln(a, b))
     if biases is None:

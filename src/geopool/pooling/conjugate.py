@@ -1,11 +1,14 @@
 """Beta and Dirichlet densities, and their pools in closed form."""
 
+__lazy_modules__ = ["scipy"]
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from jax import Array
+from scipy import stats
 
 from geopool import rules
 from geopool.errors import InputError
@@ -71,7 +74,6 @@ class Beta(Dirichlet):
 
     def logpdf(self, bias: Any) -> np.ndarray:
         """The logarithm of the density."""
-        from scipy import stats  # noqa: PLC0415
 
         return stats.beta.logpdf(bias, *self.parameters)
 

@@ -1,5 +1,7 @@
 """Runs put together as a sweep's result, in memory or in a file, a box of cells at a time."""
 
+__lazy_modules__ = ["netCDF4"]
+
 import json
 import math
 from collections import defaultdict
@@ -8,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import netCDF4
 import numpy as np
 import xarray as xr
 
@@ -51,7 +54,6 @@ class Assembly:
 
     def to_file(self, path: Path, late: Attributes) -> None:
         """Write the result. Until it is whole, the file has no mark of geopool's."""
-        import netCDF4  # noqa: PLC0415 (a sweep in memory does without it)
 
         xr.Dataset(coords=self._coords()).to_netcdf(path, engine="netcdf4")
         with netCDF4.Dataset(path, "a") as file:

@@ -1,13 +1,16 @@
 """A result's file and its checkpoint: what they hold of a study, and making one from the other."""
 
+__lazy_modules__ = ["geopool.sweeps.assemble", "geopool.sweeps.capacity", "xarray"]
+
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from geopool.errors import GeopoolError, InputError
 from geopool.results import (
@@ -19,13 +22,12 @@ from geopool.results import (
     replacing,
 )
 from geopool.sweeps import format1
+from geopool.sweeps.assemble import SoFar
+from geopool.sweeps.capacity import refuse_past_memory
 from geopool.sweeps.checkpoint import Checkpoint, DamagedError
 from geopool.sweeps.manifest import WHOLE, Manifest, Shard, fingerprint_of
 from geopool.sweeps.store import Shelf, Store
 from geopool.sweeps.stored import joint_attributes, log_shelves, manifest_of, result_shelves
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 LOAD_BYTES = 2**28
 """The size up to which a result in a file is handed over in memory, and the file closed."""
@@ -128,7 +130,7 @@ def result_path(out: str) -> Path:
     return Path(out).expanduser()
 
 
-def handed_over(out: Path) -> "xr.Dataset":
+def handed_over(out: Path) -> xr.Dataset:
     """A finished result: in memory, or opened lazily if it is large."""
     result = open_result(out)
     if result.nbytes <= LOAD_BYTES:
@@ -151,7 +153,7 @@ def refuse_unreadable(out: Path) -> None:
         raise GeopoolError(f"{folder} is damaged: give its command again, or that of any shard")
 
 
-def earlier_result(out: Path, manifest: Manifest) -> tuple["xr.Dataset | None", Manifest | None]:
+def earlier_result(out: Path, manifest: Manifest) -> tuple[xr.Dataset | None, Manifest | None]:
     """The result at `out`, open, with its manifest if it is a sweep's. Anything else is refused."""
     if stamp(out) in ("", manifest.replaces):
         return None, None
@@ -230,10 +232,8 @@ def merge(out: Path, writer: Callable[[Manifest], Write], overwrite: bool = Fals
     there.clear()
 
 
-def so_far(out: str | Path) -> "xr.Dataset | None":
+def so_far(out: str | Path) -> xr.Dataset | None:
     """The sweep that is under way at `out` as a result, if it has any runs to show."""
-    from geopool.sweeps.assemble import SoFar  # noqa: PLC0415 (slow to import)
-    from geopool.sweeps.capacity import refuse_past_memory  # noqa: PLC0415
 
     out = Path(out).expanduser()
     manifest = None if stamp(out) else stored_manifest(out)
@@ -297,7 +297,7 @@ def name_missing(missing: list[int], shards: int) -> str:
     return f"shards {spans(missing)} of {shards} are missing, unfinished or damaged. Run them again"
 
 
-def _built_upon(out: Path, ds: "xr.Dataset", manifest: Manifest) -> Manifest | None:
+def _built_upon(out: Path, ds: xr.Dataset, manifest: Manifest) -> Manifest | None:
     if "identity" not in ds.attrs or ds.attrs["geopool_kind"] != manifest.attrs["geopool_kind"]:
         raise occupied(out, "a different kind of result")
     identity = json.loads(ds.attrs["identity"])

@@ -8,7 +8,7 @@ import queue
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from types import TracebackType
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -24,8 +24,6 @@ from geopool.sweeps.design import mesh_shape
 from geopool.sweeps.plan import Built, own_labels
 from geopool.sweeps.store import Shape, Unit
 from geopool.sweeps.summaries import summarise
-
-T = TypeVar("T")
 
 AHEAD = 3
 """The units under way or waiting, for each worker."""
@@ -81,7 +79,7 @@ class Runner:
         """Begin the self-check on a unit. `run` gives nothing more until it has passed."""
         self._checks.append(self.submit(self._check, unit))
 
-    def submit(self, work: Callable[[Unit], T], unit: Unit) -> Future[T]:
+    def submit[T](self, work: Callable[[Unit], T], unit: Unit) -> Future[T]:
         """Have the next idle worker do something with a unit."""
 
         def on_device() -> T:
@@ -144,7 +142,7 @@ class Runner:
             )
         return found
 
-    def _fitted(self, job: str, batch: Batch, work: Callable[[Shape], T]) -> T:
+    def _fitted[T](self, job: str, batch: Batch, work: Callable[[Shape], T]) -> T:
         """Try `work` on smaller and smaller parts of a batch, until memory does not run out."""
         while True:
             points, runs = batch.live.shape
@@ -177,7 +175,7 @@ def workers_for(devices: Sequence[jax.Device]) -> list[jax.Device]:
     return list(itertools.islice(itertools.cycle(devices), count))
 
 
-def first_done(futures: Sequence[Future[T]]) -> Future[T]:
+def first_done[T](futures: Sequence[Future[T]]) -> Future[T]:
     """The first of these futures to have finished, once one has."""
     while not (done := [future for future in futures if future.done()]):
         wait(futures, WAKE_SECONDS, FIRST_COMPLETED)

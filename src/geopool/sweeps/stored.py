@@ -1,13 +1,16 @@
 """The work that result files and checkpoints hold, as shelves for a store."""
 
+__lazy_modules__ = ["xarray"]
+
 import json
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from geopool.models.contract import Output
 from geopool.sweeps import summaries
@@ -16,16 +19,13 @@ from geopool.sweeps.design import Cells, Mesh, boxes, mesh_size
 from geopool.sweeps.manifest import Arrays, Manifest, Shard, cells_digest, read_outline
 from geopool.sweeps.store import Shelf, Stored
 
-if TYPE_CHECKING:
-    import xarray as xr
-
 VALUES = 2**20
 """About how many numbers of a result are read at once."""
 
 Box = Mapping[str, slice]
 
 
-def manifest_of(ds: "xr.Dataset", outline: Mapping[str, Any]) -> Manifest | None:
+def manifest_of(ds: xr.Dataset, outline: Mapping[str, Any]) -> Manifest | None:
     """The manifest of a sweep's result, unless it has other cells or arrays than it was given."""
     names = ds.attrs["measures"].split()
     arrays = {name: ds.get(name, ds.get(f"{name}_mean")) for name in names}
@@ -58,13 +58,13 @@ def manifest_of(ds: "xr.Dataset", outline: Mapping[str, Any]) -> Manifest | None
     return manifest if whole and cells_digest(manifest.design) == outline["cells"] else None
 
 
-def coords_of(ds: "xr.Dataset") -> dict[str, np.ndarray]:
+def coords_of(ds: xr.Dataset) -> dict[str, np.ndarray]:
     """A result's labels, with words as objects."""
     labels = {str(name): x.values for name, x in ds.coords.items()}
     return {name: x.astype(object) if x.dtype.kind == "U" else x for name, x in labels.items()}
 
 
-def result_shelves(ds: "xr.Dataset", manifest: Manifest, of: int) -> Iterator[Shelf]:
+def result_shelves(ds: xr.Dataset, manifest: Manifest, of: int) -> Iterator[Shelf]:
     """The runs in a result, which was made with `of` runs in view. Nothing is read yet."""
 
     def read(runs: range, box: Box) -> Arrays:

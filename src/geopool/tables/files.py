@@ -1,5 +1,7 @@
 """The cells of a text file or a workbook, with no meaning given to them yet."""
 
+__lazy_modules__ = ["openpyxl"]
+
 import csv
 import io
 import re
@@ -15,6 +17,7 @@ from typing import Any, NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
+import openpyxl
 
 from geopool.errors import InputError
 from geopool.tables.numerals import has_number
@@ -101,7 +104,6 @@ def _workbook(path: Path) -> Cells:
 
 
 def _sheets(path: Path, data_only: bool) -> Iterator[tuple[str, list[Any]]]:
-    import openpyxl  # noqa: PLC0415
 
     with closing(openpyxl.load_workbook(path, read_only=True, data_only=data_only)) as book:
         for sheet in book.worksheets:

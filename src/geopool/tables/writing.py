@@ -1,5 +1,7 @@
 """Writing columns as CSV, TSV or xlsx, so that a spreadsheet never takes text for a formula."""
 
+__lazy_modules__ = ["openpyxl", "openpyxl.cell.cell", "openpyxl.writer.excel"]
+
 import csv
 import io
 from collections.abc import Iterable, Mapping
@@ -9,6 +11,9 @@ from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 import numpy as np
+from openpyxl import Workbook
+from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+from openpyxl.writer.excel import ExcelWriter
 
 from geopool.errors import InputError
 from geopool.tables.numerals import NUMERAL
@@ -43,9 +48,6 @@ def guarded(words: Iterable[str]) -> list[str]:
 
 
 def _write_workbook(path: Path, columns: Mapping[str, np.ndarray]) -> None:
-    from openpyxl import Workbook  # noqa: PLC0415
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell  # noqa: PLC0415
-    from openpyxl.writer.excel import ExcelWriter  # noqa: PLC0415
 
     def text(words: str) -> Any:
         cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(" ", words))

@@ -1,5 +1,7 @@
 """What can be measured of a community: a reading each round, and how the readings add up."""
 
+__lazy_modules__ = ["scipy.spatial"]
+
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -8,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from scipy.spatial import KDTree
 
 from geopool import rules
 from geopool.platforms import fold, largest, total
@@ -174,7 +177,6 @@ def _camps(scene: Scene, weights: Array) -> Array:
 
 def _camps_by_tree(*given: Array) -> np.ndarray:
     """`_camps` on the host, where a k-d tree spares each founder a look at everyone."""
-    from scipy.spatial import KDTree  # noqa: PLC0415 (slow to import)
 
     p, weights, widths = map(np.asarray, given)
     camps = np.zeros_like(weights[0])

@@ -1,5 +1,7 @@
 """Who may hear whom: graphs by name, from an edge list or from NetworkX."""
 
+__lazy_modules__ = ["networkx", "scipy.special"]
+
 import math
 from functools import cached_property, lru_cache
 from os import PathLike
@@ -7,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import networkx as nx
 import numpy as np
+from scipy.special import pdtrc
 
 from geopool.errors import InputError, unknown
 from geopool.keys import Named, Number
@@ -211,8 +215,8 @@ class Graphs:
             [(graph * agents + listener) * agents + source, rows * agents + rows % agents]
         )
         row, source = np.divmod(np.sort(pairs), agents)
-        sizes = np.bincount(row)
-        starts, sizes = (x.reshape(count, agents).T for x in (sizes.cumsum() - sizes, sizes))
+        heard = np.bincount(row)
+        starts, sizes = (x.reshape(count, agents).T for x in (heard.cumsum() - heard, heard))
         narrowest = _width_class(sizes) if self.shared else sizes
         order, circles = np.argsort(narrowest, axis=0, kind="stable"), []
         for width in np.unique(self.widths):
@@ -282,8 +286,6 @@ def _fixed(
     if network == "ring":
         return _both_ways(_pair(np.arange(agents * degree // 2), agents))
 
-    import networkx as nx  # noqa: PLC0415 (slow to import, and most sweeps do without it)
-
     if network == "random":
         graph = nx.fast_gnp_random_graph(agents, degree / (agents - 1), seed)
     else:
@@ -311,7 +313,6 @@ def _likely_widths(agents: int, certain: int, mean: float) -> np.ndarray:
 
     Compiled shapes then do not depend on the draw. A graph that does not fit is drawn again.
     """
-    from scipy.special import pdtrc  # noqa: PLC0415 (slow to import)
 
     def exceeded(mean: float, chance: float) -> int:
         """The least count that a Poisson variable exceeds with at most this chance."""

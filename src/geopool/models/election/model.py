@@ -3,6 +3,8 @@
 From section 9 of DeDeo's *Bayesian Reasoning for Intelligent People*.
 """
 
+__lazy_modules__ = ["scipy.optimize"]
+
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -10,6 +12,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from scipy.optimize import brentq
 
 from geopool.errors import InputError
 from geopool.models.contract import Batch, Job, Kernel, Model, Output
@@ -152,7 +155,6 @@ def _kernel(job: Job, states: States, method: str) -> Kernel:
 
 def _with_meta_margin(kernel: Kernel, job: Job, states: States) -> Kernel:
     """`kernel` with one more output: the shift against the candidate that evens the race."""
-    from scipy.optimize import brentq  # noqa: PLC0415 (slow to import)
 
     exact = _kernel(job, states, "exact")
     names = [n for n in ("correlation", "shared_error", "needed") if job.values[n] is not None]

@@ -8,7 +8,7 @@ A set of agents is kept as bits, 64 to a word, so that one operation handles man
 agents' camp numbers are one set for each binary digit.
 """
 
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,8 +16,6 @@ import numpy as np
 from jax import Array, lax
 
 from geopool.platforms import fence, fold, pick, scan
-
-T = TypeVar("T")
 
 WORD = 64
 
@@ -84,7 +82,7 @@ def _merge_with_slopes(opinions: tuple[Any], slopes: tuple[Any]) -> tuple[Array,
     return first, np.zeros(first.shape, jax.dtypes.float0)
 
 
-def find_camps(opinion: T, present: Array) -> tuple[T, Array, Array]:
+def find_camps[T](opinion: T, present: Array) -> tuple[T, Array, Array]:
     """From each agent's opinion: each camp's, the agents' camp numbers, and the count of camps."""
     first = fence(jnp.where(present[:, None], merge(opinion), 0))
     agent = jnp.arange(len(first), dtype=jnp.int32)[:, None]

@@ -5,7 +5,7 @@ Arrays are laid out as [hypothesis, agent or group, run], so the runs fill the v
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -24,8 +24,6 @@ from geopool.models.community.engine.structure import (
 from geopool.platforms import IN_BOUNDS, fence, gathering, in_order, largest, total
 from geopool.rules import Rule, extended
 from geopool.rules.logspace import Credence
-
-T = TypeVar("T")
 
 MARGIN = 1 + 1e-5
 """Distances often land exactly on epsilon, and rounding must not decide those ties."""
@@ -188,7 +186,7 @@ def _in_circles(
         rows = agent * graphs + lax.broadcasted_iota(agent.dtype, agent.shape, agent.ndim - 1)
         return rows.reshape(*agent.shape[:-2], -1, 1)
 
-    def take(arrays: T, rows: Array) -> T:
+    def take[T](arrays: T, rows: Array) -> T:
         return jax.tree.map(lambda x: x.at[..., rows[..., 0], :].get(**IN_BOUNDS), arrays)
 
     def listen_to_contacts(listeners: Array, contacts: Array, real: Array) -> Heard:

@@ -12,7 +12,7 @@ import math
 from collections.abc import Mapping
 from functools import cache, partial
 from threading import Lock
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -34,8 +34,6 @@ from geopool.models.community.engine.structure import Data, Histories, Structure
 from geopool.models.community.engine.tiers import WORTH_COPYING, fitted
 from geopool.models.community.measures import FARTHEST
 from geopool.platforms import IN_BOUNDS, PLATFORMS, Rows, fence, in_order, put
-
-T = TypeVar("T")
 
 
 class Results(NamedTuple):
@@ -344,11 +342,11 @@ def make_block(
     return fence(Block(_columns(numbers, cell), history, truth[:, None], network))
 
 
-def _columns(arrays: T, index: Array) -> T:
+def _columns[T](arrays: T, index: Array) -> T:
     return jax.tree.map(lambda x: jnp.take(x, index, axis=-1, mode="clip"), arrays)
 
 
-def _first_rows(arrays: T, lane: Array, count: int | None = None) -> T:
+def _first_rows[T](arrays: T, lane: Array, count: int | None = None) -> T:
     """The first rows of some lanes, with the lanes last."""
 
     def take(values: Array) -> Array:

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from geopool import runtime
 from geopool.models.community.engine.structure import Hearing, Size, Structure, Tier
 from geopool.models.community.measures import FARTHEST
 from geopool.models.contract import Job
@@ -202,11 +201,9 @@ def _tier(structure: Structure, size: Size, capacity: int | None, hearing: Heari
     working = numbers * structure.dtype.itemsize + size.agents * (size.hypotheses + 32) // 4
     if not platform.serial:
         block = platform.block_bytes // working
-    elif rows <= 8 and not runtime.FUSES_LOOPS:
-        block = VECTORS * (2 if capacity else 4)  # Each step of a round is then a call.
     else:
         # Many rows fill the vectors by themselves, and would not fit the cache for many runs.
-        few = listed or rows <= (1024 if hearing == "none" else 64 if runtime.FUSES_LOOPS else 128)
+        few = listed or rows <= (1024 if hearing == "none" else 64)
         block = min(VECTORS, 2 * platform.batch_bytes // working) if few else 1
     return Tier(capacity, max(block, 1), hearing, at_once, working)
 
