@@ -94,7 +94,7 @@ class Groups:
             # After an edit, such as adding a cost for c, the keys do make a difference.
             if not np.allclose(means[own], means[origin], self.measure.rounding, 0, equal_nan=True):
                 return none
-            repeats[own] = np.not_equal(own, origin).any(axis=0)
+            repeats[own] = np.not_equal(np.array(own), np.array(origin)).any(axis=0)
         return xr.Variable(tuple(places), repeats)
 
     @cached_property

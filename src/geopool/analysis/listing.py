@@ -167,7 +167,8 @@ class _Shortlist:
         near = np.flatnonzero(ranks <= np.partition(ranks, count - 1)[count - 1])
         near = near[np.argsort(ranks[near], kind="stable")[:count]]
         fields = standing.cell, standing.margin, standing.best, standing.tied
-        found = zip(ranks[near], *(x[members[near]] for x in fields), strict=True)
+        chosen = members[near]
+        found = zip(ranks[near], *(x[chosen] for x in fields), strict=True)
         self.entries = heapq.nsmallest(top, [*self.entries, *found])
         self.ties += int(standing.tied[members].sum())
 
@@ -187,7 +188,7 @@ def _shortlists(contest: Contest, top: int, room: int) -> tuple[list[_Shortlist]
             for each in np.flatnonzero(filled)[:room] + numbers.start:
                 if len(members := ranked[group == each]):
                     rivals = int(standing.rivals[members[0]])
-                    found.setdefault(each, _Shortlist(rivals)).add(standing, members, top)
+                    found.setdefault(int(each), _Shortlist(rivals)).add(standing, members, top)
         empty += int((~filled).sum())
         if len(found) >= room:
             break

@@ -61,7 +61,8 @@ def draw(cells: xr.Dataset, measure: Estimates, layout: Arrangement, colours: st
     figure = Figure(figsize=(layout.width, height))
 
     def place(start: float, bottom: float, wide: float, high: float) -> Axes:
-        return figure.add_axes((start, bottom, wide, high) / np.tile(figure.get_size_inches(), 2))
+        across, up = figure.get_size_inches()
+        return figure.add_axes((start / across, bottom / up, wide / across, high / up))
 
     colour_map = mpl.colormaps[colours].with_extremes(bad="0.85")
     grid, common = [], _norm(cells["value"].values, layout) if layout.shared else None

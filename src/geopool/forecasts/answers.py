@@ -92,7 +92,8 @@ def _settle(
     """Record the winner that each of these rows gives, which must be one for each question."""
     settled, first = np.unique(question[rows], return_index=True)
     truth[settled] = winners[first]
-    for row in rows[truth[question[rows]] != winners][:1]:
+    differs = truth.take(question[rows]) != winners
+    for row in rows[differs][:1].tolist():
         earlier = table.rows[rows[np.argmax(question[rows] == question[row])]]
         raise table.error(row, "outcome", f"row {earlier} gives this question another outcome")
     return truth

@@ -97,7 +97,8 @@ def notes(found: list[Finding], heard: np.ndarray) -> np.ndarray:
         at = np.fromiter(causes, int)
         start = f"{', '.join(pools)} {words[effect]} "
         note = np.array([start + _who(names, NAMED) for names in causes.values()], object)
-        text[at] += np.where(text[at] == "", note, "; " + note)
+        is_first = text[at] == ""
+        text[at] += np.where(is_first, note, "; " + note)
     return text
 
 

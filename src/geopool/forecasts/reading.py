@@ -154,7 +154,8 @@ def _sums(
     sums = np.where(plain[firsts], 1, np.bincount(forecast, stated.probability))
     allowed = np.minimum(ROUNDING * np.bincount(forecast), MOST_ROUNDING) + 1e-9
     for wrong in np.flatnonzero(abs(sums - 1) > allowed)[:1]:
-        name = stated.forecasters[stated.forecaster[firsts[wrong]]]
+        first = int(firsts[wrong])
+        name = stated.forecasters[int(stated.forecaster[first])]
         problem = f"{name}'s probabilities for this question sum to {sums[wrong]:g}, not to 1"
-        raise table.error(stated.row[firsts[wrong]], "probability" if is_long else name, problem)
+        raise table.error(stated.row[first], "probability" if is_long else name, problem)
     return sums[forecast]

@@ -51,7 +51,7 @@ def find_table(source: str, cells: Cells, headed: bool) -> Table:
     """The table, which must have a header if `headed`, and may have one of words if not."""
     filled_before = np.concatenate([[0], np.cumsum(cells.text != "")])
     rows = np.flatnonzero(np.diff(filled_before[cells.bounds]))
-    top = [cells.row(row) for row in rows[:_TOP]]
+    top = [cells.row(row) for row in rows[:_TOP].tolist()]
     if not top:
         raise InputError(f"{source} has no rows of data")
     header, start = _header(top) if headed else _optional_header(top)

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -85,7 +85,9 @@ class Table:
         numbers = self._numbers(np.where(is_word, "", cells)[:, None], [self.place(name)])[:, 0]
         if not np.isnan(numbers).any():
             return numbers
-        return np.where(is_word, cells, np.where(np.isnan(numbers), None, numbers))  # type: ignore[call-overload]
+        values = numbers.astype(object)
+        values[np.isnan(numbers)], values[is_word] = None, cells[is_word]
+        return values
 
     def block(self, places: Sequence[int]) -> np.ndarray:
         """The columns at these positions as floats, with NaN where a cell has no value."""
@@ -104,12 +106,12 @@ class Table:
                 known[cell] = read_number(cell, self._decimal_comma)
             except ValueError as error:
                 row, column = np.argwhere(cells == cell)[0]
-                raise self.error(row, places[column], f"{cell[:40]!r} {error}") from None
+                raise self.error(row, places[int(column)], f"{cell[:40]!r} {error}") from None
         return np.fromiter(map(known.get, cells.flat), float, cells.size).reshape(cells.shape)
 
-    def error(self, index: int, column: str | int, problem: str) -> InputError:
+    def error(self, index: SupportsIndex, column: str | SupportsIndex, problem: str) -> InputError:
         """The error for the cell in the table's `index`th row, naming its place in the file."""
-        place = self.place(column) if isinstance(column, str) else column
+        place = self.place(column) if isinstance(column, str) else int(column)
         name = f" ({self.columns[place]})" if self.columns[place] else ""
         where = f"row {self.rows[index]}, column {place + self._first_column}{name}"
         return InputError(f"{self.source}, {where}: {problem}")
