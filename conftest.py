@@ -4,12 +4,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from beartype import beartype
 from hypothesis import settings
-from jaxtyping import install_import_hook
+from jaxtyping import jaxtyped
 
-RULES = [f"geopool.rules.{family}" for family in ("updates", "pools", "distances", "scores")]
-with install_import_hook(RULES, "beartype.beartype"):  # Checks their annotated shapes.
-    from geopool.models.community.engine import tiers
+from geopool.models.community.engine import tiers
+from geopool.rules import rule
+
+# Every call of a built-in rule checks its annotated shapes. jaxtyping's hook fails on Python 3.15.
+for family in (rule.update, rule.pool, rule.distance, rule.score):
+    for one in family.rules.values():
+        vars(one)["function"] = jaxtyped(typechecker=beartype)(one.function)
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
