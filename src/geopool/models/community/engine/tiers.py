@@ -16,6 +16,9 @@ COMPILED_IN = ("agents", "hypotheses", "chances", "flips_per_round", "network", 
 COMPILING = 1.0
 """Roughly the seconds that one tier takes to compile."""
 
+EVIDENCE = 1e-8
+"""Roughly the seconds to work out what one agent sees in one round. A run's cells share that."""
+
 WORTH_GROUPING = 4.0
 """The seconds of work on every agent from which the grouped tiers repay their compilation."""
 
@@ -136,6 +139,7 @@ def batch_lanes(structure: Structure, job: Job, size: Size) -> int:
         # Agents who share a prior mostly stay in a few groups, however many they are.
         rows = size.agents / 5 + size.hypotheses + 10 * size.priors
         seconds = min(seconds / 2, 0.6e-9 * size.rounds * rows * size.hypotheses)
+    seconds += EVIDENCE * size.rounds * size.agents / size.sharing
     lanes = max(int(platform.batch_seconds * platform.speed / (seconds + 1e-5)), 1)
     if not platform.serial:
         return lanes
