@@ -112,9 +112,11 @@ def pack(marks: Array) -> Array:
     sets, agents, runs = marks.shape
     # Two short sums, within bytes and then over them, vectorise where one long sum does not.
     bits = _bits(agents + -agents % 8).reshape(1, 1, -1, 8, 1)
-    padded = fence(jnp.pad(marks, [(0, 0), (0, -agents % bits.size), (0, 0)]))
+    absent = fence(jnp.zeros((sets, -agents % bits.size, runs), bool))  # A pad is far slower.
+    padded = fence(jnp.concatenate([marks, absent], axis=1))
     by_byte = padded.reshape(sets, words(agents), *bits.shape[2:4], runs)
-    return fence(jnp.where(by_byte, bits, 0).sum(axis=3)).sum(axis=2)
+    in_byte = jnp.where(by_byte, bits[:, :, :1].astype(np.uint8), 0).sum(axis=3, dtype=np.uint8)
+    return (fence(in_byte) * bits[:, :, :, 0]).sum(axis=2)
 
 
 def unpack(sets: Array, agents: int) -> Array:

@@ -50,6 +50,12 @@ def plain_seconds(size: Size) -> float:
     return size.rounds * size.hypotheses * (0.07 * pairs + 1.5 * size.agents) * 1e-9
 
 
+def _grouped_seconds(size: Size) -> float:
+    """The same in groups. Agents who share a prior mostly stay in a few, however many they are."""
+    rows = size.agents / 5 + size.hypotheses + 10 * size.priors
+    return 0.6e-9 * size.rounds * rows * size.hypotheses
+
+
 def arrange(
     structure: Structure, job: Job, size: Size, radii: np.ndarray
 ) -> tuple[Structure, Size]:
@@ -136,9 +142,7 @@ def batch_lanes(structure: Structure, job: Job, size: Size) -> int:
     """The runs in a good batch: enough to fill blocks, and few enough to end within seconds."""
     platform, seconds = PLATFORMS[job.platform], plain_seconds(size)
     if structure.grouped:
-        # Agents who share a prior mostly stay in a few groups, however many they are.
-        rows = size.agents / 5 + size.hypotheses + 10 * size.priors
-        seconds = min(seconds / 2, 0.6e-9 * size.rounds * rows * size.hypotheses)
+        seconds = min(seconds / 2, _grouped_seconds(size))
     seconds += EVIDENCE * size.rounds * size.agents / size.sharing
     lanes = max(int(platform.batch_seconds * platform.speed / (seconds + 1e-5)), 1)
     if not platform.serial:
@@ -189,6 +193,9 @@ def _capacities(
     # With many hypotheses, agents seldom agree on the best one, and so make many groups.
     fewest = size.hypotheses / 6 * (structure.reads("best") or structure.reads("nearest"))
     most = (0.75 if size.hypotheses > 30 else 0.55) * size.agents
+    # The finer tiers save only a share of the grouped work, which is little in a large community.
+    share = min(30 * _grouped_seconds(size) / plain_seconds(size), 1)
+    seconds = max(share * seconds, WORTH_GROUPING)
     repaid = (x for x, times in CAPACITIES.items() if seconds >= times * WORTH_GROUPING)
     return [x for x in repaid if min(fewest, 24) <= x <= most]
 
