@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +25,8 @@ from geopool.sweeps.manifest import Shard
 
 WARNING_SECONDS = 20
 """How long before its time is up a task requeues. Slurm may warn it 30 s earlier still."""
+
+_WARNING = signal.Signals[f"SIG{JobEnvironment.USR_SIG}"]
 
 _MEMORY = ("MEM_PER_NODE", "MEM_PER_CPU", "MEM_PER_GPU")
 _RIVALS = {
@@ -228,12 +231,11 @@ class Task:
     def __call__(self) -> None:
         print(STARTED, flush=True)
         signal.signal(signal.SIGTERM, _on_termination)
+        signal.signal(_WARNING, partial(_on_warning, signal.getsignal(_WARNING)))
         try:
             self.work()
         except GeopoolError as error:
             _end(f"geopool: {error}")
-        except UncompletedJobError:
-            _end("geopool: it ran out of time too often: raise cluster.time or cluster.requeues")
         except SystemExit:
             _end("The task has stopped, to be requeued.")
 
@@ -242,12 +244,21 @@ class Task:
         return DelayedSubmission(self)
 
 
+def _on_warning(requeue: Any, *details: Any) -> None:
+    """submitit's last time-out is an ordinary error, after which units under way are waited for."""
+    try:
+        requeue(*details)
+    except UncompletedJobError:
+        remove_unfinished()
+        _end("geopool: it ran out of time too often: raise cluster.time or cluster.requeues")
+
+
 def _on_termination(number: int, _frame: object) -> None:
     """End a cancelled job at once, which submitit would not, and requeue one that is warned."""
     signal.signal(number, signal.SIG_IGN)
     job = JobEnvironment()
     if slurm.queue("%T", f"--jobs={job.job_id}").split() == ["RUNNING"]:
-        signal.raise_signal(signal.Signals[f"SIG{job.USR_SIG}"])
+        signal.raise_signal(_WARNING)
     remove_unfinished()
     os._exit(128 + number)
 
