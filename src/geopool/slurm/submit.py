@@ -249,7 +249,6 @@ def _on_warning(requeue: Any, *details: Any) -> None:
     try:
         requeue(*details)
     except UncompletedJobError:
-        remove_unfinished()
         _end("geopool: it ran out of time too often: raise cluster.time or cluster.requeues")
 
 
