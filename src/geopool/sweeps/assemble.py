@@ -145,7 +145,8 @@ class Assembly:
             rank = first + used.cumsum() - 1
             for places, found in parts:
                 row[places] = rank[found - low]
-            shape = unit_shape(manifest, job, manifest.points[job].shape, manifest.runs)
+            points, runs = unit_shape(manifest, job, manifest.points[job].shape, manifest.runs)
+            shape = min(points, box_shape(manifest)[0]), runs  # More than a box would be padding.
             wanted.append(Wanted(self.store.holdings[job], low + np.flatnonzero(used), shape))
             first = rank[-1] + 1
         return wanted, row
