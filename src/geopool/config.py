@@ -188,7 +188,6 @@ def _parse_list(word: str, name: str) -> list[Any]:
 
 
 def _parse_override(word: str) -> Any:
-
     try:
         return OverridesParser.create().parse_override(word)
     except HydraException:
@@ -196,7 +195,6 @@ def _parse_override(word: str) -> Any:
 
 
 def _find_config(name: str, folders: Sequence[Path]) -> Path:
-
     if path := find(name, folders or [Path()]):
         return path
     raise InputError(
@@ -209,7 +207,6 @@ def _find_config(name: str, folders: Sequence[Path]) -> Path:
 
 def _alternatives(word: str, folders: Sequence[Path]) -> list[str]:
     """The words for `a=1,2`, `a=choice(1,2)`, `a=range(1,3)` or `group=glob(*)`."""
-
     override = _parse_override(word)  # None for a path that Hydra would want quoted.
     if override is None or not override.is_sweep_override() or override.is_delete():
         return [word]
@@ -286,7 +283,6 @@ def _merge(
     file: Path | None, choices: Mapping[str, Any], folders: Sequence[Path], cluster: bool
 ) -> tuple[Request, frozenset[str]]:
     """What the configs ask for, and which of the choices were groups."""
-
     if "cluster" in choices and not cluster:
         raise InputError("cluster is for geopool submit")
     layers, groups = Repository(folders, cluster).compose(file, choices)

@@ -2,7 +2,6 @@
 
 __lazy_modules__ = ["xarray"]
 
-
 import math
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager

@@ -100,7 +100,6 @@ def remove_unfinished() -> None:
 
 def open_result(result: str | Path | xr.Dataset) -> xr.Dataset:
     """A finished result, opened without loading its data."""
-
     if isinstance(result, xr.Dataset):
         name, ds = "that dataset", result
     else:
@@ -208,7 +207,6 @@ def _refuse_special(path: str | Path) -> None:
 
 def _remove_if_abandoned(part: Path) -> None:
     """Remove what a killed writer left. Of another machine's writer, only the age can be told."""
-
     with suppress(OSError, ValueError):
         host, pid = part.name.split("-")[2:4]
         dead = host == _short(platform.node()) and not psutil.pid_exists(int(pid))

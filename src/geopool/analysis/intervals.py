@@ -112,7 +112,6 @@ def _squares(values: np.ndarray) -> np.ndarray:
 
 
 def _student(freedom: np.ndarray | float, tail: np.ndarray | float) -> np.ndarray:
-
     freedom = np.minimum(freedom, 1e12)
     if freedom.size <= 256 and np.size(tail) <= 256:
         return -stdtrit(freedom, tail)

@@ -57,7 +57,6 @@ OPTIONS = ("--cfg", "--config-dir", "--config-name", "--help", "--multirun", "--
 
 def show_config(command: str, words: Sequence[str]) -> None:
     """Print each request with the value of every key, as a file that gives the same again."""
-
     cluster = command == "submit"
     verb, words = split_verb(command, words)
     options, rest = config.parse_options(words)
@@ -158,7 +157,6 @@ def _keys(usage: str) -> set[str]:
 
 def _values(verb: str | None, request: config.Request, cluster: bool) -> dict[str, Any]:
     """The value that each key would have, once all have been checked."""
-
     resources = {}
     if cluster:
         request = request._replace(keys=split_resources(request.keys)[1])

@@ -45,7 +45,6 @@ SLICES = "A key's name picks cells: c=0.5, c=[0,1] or c=0..0.5:0.1."
 
 def usage_best(_: Sequence[str]) -> str:
     """The command's help."""
-
     about = (
         "Lists the best cells, and marks those that cannot be told from the best.\n"
         f"Two measures, as in measure=[brier,speed], give their Pareto front.\n{SLICES}"
@@ -55,7 +54,6 @@ def usage_best(_: Sequence[str]) -> str:
 
 def run_best(words: Sequence[str]) -> None:
     """Print a result's best cells, or its Pareto front."""
-
     result, keys = _read_words("best", words)
     top, rows = (key.read(keys.pop(key.name, None)) for key in (TOP, ROWS))
     measure, *options = (keys.pop(key.name, None) for key in best.KEYS)
@@ -72,7 +70,6 @@ def run_best(words: Sequence[str]) -> None:
 
 def usage_compare(_: Sequence[str]) -> str:
     """The command's help."""
-
     about = (
         "Gives the first setting's mean less the second's, with an interval and the runs needed\n"
         "to settle it. The second setting takes from the first whatever it does not change, and\n"
@@ -83,7 +80,6 @@ def usage_compare(_: Sequence[str]) -> str:
 
 def run_compare(words: Sequence[str]) -> None:
     """Print the difference between two settings."""
-
     if list(words).count("vs") != 1:
         raise InputError(f"put vs between two settings, as in: {EXAMPLE}")
     split = words.index("vs")
@@ -102,7 +98,6 @@ def run_compare(words: Sequence[str]) -> None:
 
 def usage_plot(_: Sequence[str]) -> str:
     """The command's help."""
-
     about = (
         "Draws lines, heat maps or panels, to suit the result's dimensions. Two measures, as in\n"
         f"measure=[brier,speed], give their Pareto front.\n{SLICES}\n"
@@ -113,7 +108,6 @@ def usage_plot(_: Sequence[str]) -> str:
 
 def run_plot(words: Sequence[str]) -> None:
     """Draw a result to a file."""
-
     result, keys = _read_words("plot", words)
     if result in (*plot.PAPER_FIGURES, *plot.SWEPT_FIGURES):
         out = _destination(result, keys, ".png")
@@ -126,7 +120,6 @@ def run_plot(words: Sequence[str]) -> None:
 
 def usage_replay(_: Sequence[str]) -> str:
     """The command's help."""
-
     about = (
         "Rebuilds one run from the result's own record, and checks it against the stored score.\n"
         "Saves every agent's credences by round, and draws how camps form and merge.\n"
@@ -142,7 +135,6 @@ def usage_replay(_: Sequence[str]) -> str:
 
 def run_replay(words: Sequence[str]) -> None:
     """Replay a run to a file, and draw it."""
-
     result, keys = _read_words("replay", words)
     out = _destination(result, keys, ".nc", tag="-replay")
     rebuilt = replay.replay(result, out, **keys)
@@ -160,14 +152,12 @@ def run_replay(words: Sequence[str]) -> None:
 
 def usage_report(_: Sequence[str]) -> str:
     """The command's help."""
-
     about = f"Writes one interactive HTML page, which works offline.\n{SLICES}"
     return _usage_of("report RESULT [key=value ...]", about, report.KEYS, "an HTML file")
 
 
 def run_report(words: Sequence[str]) -> None:
     """Write a result as a page."""
-
     result, keys = _read_words("report", words)
     with _source(result, keys, ".html") as (ds, out):
         report.report(ds, out, **{"title": Path(result).name, **keys})
@@ -176,14 +166,12 @@ def run_report(words: Sequence[str]) -> None:
 
 def usage_export(_: Sequence[str]) -> str:
     """The command's help."""
-
     about = f"Writes a tidy table, with a row for each run.\n{SLICES}"
     return _usage_of("export RESULT [key=value ...]", about, export.KEYS, "a .csv or .parquet file")
 
 
 def run_export(words: Sequence[str]) -> None:
     """Write a result as a table."""
-
     result, keys = _read_words("export", words)
     with _source(result, keys, ".csv") as (ds, out):
         columns = export.export(ds, out, **keys)
@@ -205,7 +193,6 @@ def _read_words(command: str, words: Sequence[str]) -> tuple[str, dict[str, Any]
 @contextmanager
 def _source(result: str, keys: dict[str, Any], suffix: str) -> Iterator[tuple[xr.Dataset, Path]]:
     """A result, and where to write what is made of it. That of a sweep under way is named apart."""
-
     with opened(result) as ds:
         unfinished = ds.attrs.get("unfinished")
         tag = "-unfinished" if unfinished else ""

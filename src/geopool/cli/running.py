@@ -100,7 +100,6 @@ def run_tune(words: Sequence[str]) -> None:
 
 def run_submit(words: Sequence[str]) -> None:
     """Submit sweeps or searches, once all are known to be good."""
-
     verb, words = split_verb("submit", words)
     prepared = (_prepare_jobs(verb, request) for request in requests(verb, words, cluster=True))
     works = [found for found in prepared if found]
@@ -227,9 +226,8 @@ def _format_estimate(found: Estimate) -> str:
     )
 
 
-def _prepare_jobs(verb: str | None, request: Request) -> tuple["Work", dict[str, Any]] | None:
+def _prepare_jobs(verb: str | None, request: Request) -> tuple[Work, dict[str, Any]] | None:
     """The work of one request with its resources, or nothing after a dry run."""
-
     resources, keys = split_resources(request.keys)
     request = request._replace(keys=keys)
     if not keys:
@@ -296,7 +294,6 @@ def _platform(config: Config, resources: Mapping[str, Any]) -> str:
 
 
 def _submit(work: Work, resources: Mapping[str, Any]) -> None:
-
     jobs, new, queued = submit(work, resources)
 
     def shards(numbers: list[int]) -> str:

@@ -2,7 +2,6 @@
 
 __lazy_modules__ = ["geopool.forecasts"]
 
-
 import numpy as np
 from matplotlib.figure import Figure
 

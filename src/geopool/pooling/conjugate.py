@@ -74,7 +74,6 @@ class Beta(Dirichlet):
 
     def logpdf(self, bias: Any) -> np.ndarray:
         """The logarithm of the density."""
-
         return stats.beta.logpdf(bias, *self.parameters)
 
     def pdf(self, bias: Any) -> np.ndarray:

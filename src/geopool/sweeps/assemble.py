@@ -54,7 +54,6 @@ class Assembly:
 
     def to_file(self, path: Path, late: Attributes) -> None:
         """Write the result. Until it is whole, the file has no mark of geopool's."""
-
         xr.Dataset(coords=self._coords()).to_netcdf(path, engine="netcdf4")
         with netCDF4.Dataset(path, "a") as file:
             arrays = {}

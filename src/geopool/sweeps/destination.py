@@ -234,7 +234,6 @@ def merge(out: Path, writer: Callable[[Manifest], Write], overwrite: bool = Fals
 
 def so_far(out: str | Path) -> xr.Dataset | None:
     """The sweep that is under way at `out` as a result, if it has any runs to show."""
-
     out = Path(out).expanduser()
     manifest = None if stamp(out) else stored_manifest(out)
     if manifest is None or manifest.attrs["geopool_kind"] != "sweep":

@@ -104,7 +104,6 @@ def _workbook(path: Path) -> Cells:
 
 
 def _sheets(path: Path, data_only: bool) -> Iterator[tuple[str, list[Any]]]:
-
     with closing(openpyxl.load_workbook(path, read_only=True, data_only=data_only)) as book:
         for sheet in book.worksheets:
             if sheet.sheet_state == "visible":

@@ -177,7 +177,6 @@ def _camps(scene: Scene, weights: Array) -> Array:
 
 def _camps_by_tree(*given: Array) -> np.ndarray:
     """`_camps` on the host, where a k-d tree spares each founder a look at everyone."""
-
     p, weights, widths = map(np.asarray, given)
     camps = np.zeros_like(weights[0])
     for run, width in enumerate(widths):

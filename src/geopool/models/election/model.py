@@ -155,7 +155,6 @@ def _kernel(job: Job, states: States, method: str) -> Kernel:
 
 def _with_meta_margin(kernel: Kernel, job: Job, states: States) -> Kernel:
     """`kernel` with one more output: the shift against the candidate that evens the race."""
-
     exact = _kernel(job, states, "exact")
     names = [n for n in ("correlation", "shared_error", "needed") if job.values[n] is not None]
     widest = abs(states.margin).max() + 12 * (states.error.max() + job.values["shared_error"].max())
