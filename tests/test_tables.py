@@ -1,7 +1,6 @@
 """The table reader gives one result for every way of saving a table, or names the cell at fault."""
 
 import csv
-import io
 import re
 import subprocess
 import sys
@@ -10,7 +9,7 @@ from datetime import datetime
 import numpy as np
 import openpyxl
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from geopool import InputError
@@ -100,24 +99,14 @@ def test_a_fault_is_named_by_its_place_in_the_file(saved, content, message):
         read_table(saved(content)).numbers("a")
 
 
-@settings(max_examples=300)
-@given(st.lists(st.sampled_from([*',,,\n\r" a', "\r\n", '"é"', "0.5"]), max_size=12))
-def test_a_large_file_is_split_into_the_same_cells(pieces):
-    content = "\ufeffname,a\n" + "".join(pieces)
-    if cells := files._cut(content.encode(), ","):
-        rows = csv.reader(io.StringIO(content[1:], newline=""), skipinitialspace=True, strict=True)
-        expected = [[cell.strip() for cell in row] or [""] for row in rows]
-        found = [cells.row(row) for row in range(len(cells.bounds) - 1)]
-        assert found in (expected, [*expected, [""]])
-    else:
-        assert '"' in content
-
-
-def test_a_large_file_is_read_like_a_small_one(saved, monkeypatch):
-    monkeypatch.setattr(files, "_LARGE", 0)
-    for name in ("y", "y; or z"):
-        table = read_table(saved(f'Title\r\nname;a\r\n\r\n"x";0,5\r\n"{name}";\r\n'))
-        assert (table.cells.tolist(), table.rows.tolist()) == ([["x", "0,5"], [name, ""]], [4, 5])
+def test_rows_keep_their_cells_and_numbers_from_batch_to_batch(saved, monkeypatch):
+    monkeypatch.setattr(files, "_AT_ONCE", 2)
+    content = 'Title\r\nname;a\r\n\r\n\r\n"x\ny";0,5\r\n"y; or z";\r\n'
+    table = read_table(saved(content))
+    assert table.cells.tolist() == [["x\ny", "0,5"], ["y; or z", ""]]
+    assert table.rows.tolist() == [5, 6]
+    with pytest.raises(InputError, match="row 7: check its quotation marks"):
+        read_table(saved(content + '"z"z;1'))
 
 
 def test_row_numbers_are_kept_where_they_are_the_only_names(saved):

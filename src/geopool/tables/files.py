@@ -6,12 +6,12 @@ import csv
 import io
 import re
 import warnings
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from datetime import datetime
 from decimal import Decimal
-from itertools import chain, count, islice
+from itertools import batched, chain, compress, count, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import BadZipFile
@@ -27,8 +27,8 @@ from geopool.tables.numerals import has_number
 _SAMPLE = 100
 """The number of lines that decide the separator."""
 
-_LARGE = 2**20
-"""The bytes from which a file repays importing Arrow to split it."""
+_AT_ONCE = 1024
+"""The rows that are held as Python's objects at a time."""
 
 
 class Cells(NamedTuple):
@@ -43,30 +43,24 @@ class Cells(NamedTuple):
     separator: str
     """Empty for a workbook."""
 
-    @property
-    def text(self) -> np.ndarray:
-        """Every cell's text."""
-        return self.words[self.codes]
-
     def row(self, index: int) -> list[str]:
         """One row's cells."""
         start, stop = self.bounds[index : index + 2].tolist()
         return self.words.take(self.codes[start:stop]).tolist()
 
 
-def encode(cells: Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
-    """The `words` and `codes` of some cells. Long files repeat themselves, and so stay small."""
-    seen: dict[str, int] = defaultdict(count().__next__)
-    codes = np.fromiter(map(seen.__getitem__, cells), np.int32)
-    return _stripped(seen, codes)
-
-
-def _stripped(texts: Iterable[str], codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`words` and `codes`, from texts that may have spaces around them or be blank."""
-    words = np.fromiter(map(str.strip, texts), object)
+def encode(rows: Iterable[list[str]], separator: str = "") -> Cells:
+    """Rows of text as cells. Long files repeat themselves, and so stay small."""
+    kind, batches = pa.list_(pa.string()), batched(rows, _AT_ONCE, strict=False)
+    table = pa.chunked_array((pa.array(batch, kind) for batch in batches), kind)
+    cells = pc.list_flatten(table).dictionary_encode().combine_chunks()
+    words = np.fromiter(map(str.strip, cells.dictionary.to_pylist()), object)
     filled = words != ""
-    renumbered = (np.cumsum(filled) * filled).astype(np.int32)
-    return np.append(np.array([""], object), words[filled]), renumbered[codes]
+    codes = (np.cumsum(filled) * filled).astype(np.int32)[cells.indices.to_numpy()]
+    bounds = np.append(0, np.cumsum(pc.list_value_length(table).to_numpy()))
+    del table, cells
+    pa.default_memory_pool().release_unused()
+    return Cells(np.append(np.array([""], object), words[filled]), codes, bounds, separator)
 
 
 def read_cells(path: Path) -> Cells:
@@ -79,43 +73,16 @@ def read_cells(path: Path) -> Cells:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
 
 
-def _gather(path: Path, rows: Iterable[list[str]], separator: str) -> Cells:
-    widths = [0]
-
-    def measured(row: list[str]) -> list[str]:
-        widths.append(len(row))
-        return row
-
-    try:
-        words, codes = encode(chain.from_iterable(map(measured, rows)))
-    except csv.Error as error:
-        where = f"{path}, row {len(widths)}"
-        raise InputError(f"{where}: check its quotation marks ({error})") from None
-    return Cells(words, codes, np.cumsum(widths), separator)
-
-
 def _delimited(path: Path) -> Cells:
-    content = path.read_bytes()
-    file = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", newline="")
-    head = list(islice(file, _SAMPLE))
-    separator = _separator("".join(head)[: csv.field_size_limit()])
-    if len(content) >= _LARGE and separator != " " and (cells := _cut(content, separator)):
-        pa.default_memory_pool().release_unused()
-        return cells
-    return _gather(path, _split(chain(head, file), separator, strict=True), separator)
-
-
-def _cut(content: bytes, separator: str) -> Cells | None:
-    """The same cells several times as fast, unless quotation marks do more than enclose them."""
-    text = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n").decode("utf-8-sig")
-    lines = pc.split_pattern(pa.array([text], pa.large_string()), "\n").flatten()
-    rows = pc.split_pattern(lines, separator)
-    cells = rows.flatten().dictionary_encode()
-    texts = pc.replace_substring_regex(cells.dictionary, '^ *"([^"]*)"$', r"\1")
-    if pc.any(pc.match_substring_regex(texts, '^ *"')).as_py():
-        return None
-    words, codes = _stripped(texts.to_pylist(), cells.indices.to_numpy())
-    return Cells(words, codes, rows.offsets.to_numpy(), separator)
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        head = list(islice(file, _SAMPLE))
+        separator = _separator("".join(head)[: csv.field_size_limit()])
+        rows, numbers = _split(chain(head, file), separator, strict=True), count(1)
+        try:
+            return encode(compress(rows, numbers), separator)  # Each good row takes its number.
+        except csv.Error as error:
+            where = f"{path}, row {next(numbers)}"
+            raise InputError(f"{where}: check its quotation marks ({error})") from None
 
 
 def _split(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[list[str]]:
@@ -150,7 +117,7 @@ def _workbook(path: Path) -> Cells:
                     break
             _, name, rows, text = max(sheets, key=lambda sheet: sheet[0])
             _show_uncomputed(path, name, rows, text)
-            return _gather(path, text, "")
+            return encode(text)
     except (BadZipFile, KeyError, SyntaxError, TypeError, ValueError) as error:
         raise InputError(f"cannot read {path} as an xlsx workbook: {error}") from None
 

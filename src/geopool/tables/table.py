@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from copy import copy
-from itertools import chain
 from typing import Any, Self, SupportsIndex
 
 import numpy as np
@@ -55,7 +54,7 @@ class Table:
             columns.append(np.asarray(values, object))
         if len({x.shape for x in columns}) != 1 or columns[0].ndim != 1 or not len(columns[0]):
             raise InputError(f"the columns of {source} must be lists of one length")
-        words, codes = encode("" if cell is None else str(cell) for cell in chain(*columns))
+        words, codes, *_ = encode(["" if x is None else str(x) for x in cells] for cells in columns)
         rows = np.arange(1, len(columns[0]) + 1)
         return cls(source, names, words, codes.reshape(len(names), -1).T, rows).with_checked_names()
 
