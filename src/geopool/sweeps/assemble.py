@@ -18,9 +18,9 @@ from geopool.results import FORMAT_VERSION
 from geopool.sweeps import summaries
 from geopool.sweeps.capacity import refuse_past_memory
 from geopool.sweeps.design import boxes, even_piece, tile_shape
+from geopool.sweeps.holdings import Piece
 from geopool.sweeps.manifest import RUNS_USED, Arrays, Manifest, Variable
-from geopool.sweeps.stopping import stopping_of
-from geopool.sweeps.store import Compute, Piece, Store, Wanted, collect, unit_shape
+from geopool.sweeps.store import Compute, Store, Wanted, unit_shape
 
 VALUES = 2**22
 """About how many numbers are put together at once."""
@@ -33,6 +33,7 @@ That is so whatever the grid, so that their last bits never vary.
 
 _CACHE_BYTES = 2**26
 """What the netCDF library may hold back, over all of a file's arrays."""
+_WAIT = "wait until it is finished"
 
 Attributes = Callable[[], Mapping[str, Any]]
 """Gives the attributes that are known only once every run has come."""
@@ -46,18 +47,14 @@ class Assembly:
 
     def __init__(self, store: Store, compute: Compute | None = None) -> None:
         self.store = store
-        self.manifest = store.manifest
+        longest = max(store.used(job).max() for job in store.manifest.job)
+        self.manifest = replace(store.manifest, runs=int(longest))
         self._compute = compute
-        self._stops = stopping_of(self.manifest.attrs)
-        if self._stops:
-            longest = max(store.used(job).max() for job in self.manifest.job)
-            self.manifest = replace(self.manifest, runs=int(longest))
 
-    def in_memory(self, late: Attributes) -> xr.Dataset:
-        """The result."""
+    def in_memory(self, late: Attributes, remedy: str = "give out=FILE.nc") -> xr.Dataset:
+        """The result, or an error with this remedy if it is too large."""
+        refuse_past_memory(self.manifest, remedy)
         variables = self.manifest.variables
-        if self._stops:
-            refuse_past_memory(self.manifest, "give out=FILE.nc")
         arrays = {name: np.empty(x.shape, x.dtype) for name, x in variables.items()}
         self._fill(arrays)
         data = {name: (tuple(x.sizes), arrays[name], x.attrs) for name, x in variables.items()}
@@ -102,7 +99,7 @@ class Assembly:
         for box in boxes(manifest.design.sizes, box_shape(manifest)[0]):
             wanted, row = self._wanted(box)
             at = tuple(box.values())
-            if self._stops:
+            if manifest.stops:
                 arrays[RUNS_USED][(*at, ...)] = self._used(wanted)[row]
             if manifest.summarised:
                 found = self._joined(wanted)
@@ -128,7 +125,7 @@ class Assembly:
         """Write a box's runs, and give their summaries if they are random."""
         manifest, (_, fold, window) = self.manifest, box_shape(self.manifest)
         found: dict[str, np.ndarray] = {}
-        used = self._used(wanted) if self._stops else None
+        used = self._used(wanted)
         for runs, values in self._windows(wanted, window):
             for name, x in values.items():
                 if not manifest.random:
@@ -136,7 +133,7 @@ class Assembly:
                     continue
                 arrays[name][(*at, slice(runs.start, runs.stop), ...)] = x[row]
                 for n in range(0, len(runs), fold):
-                    blanks, left = manifest.outputs[name].blanks, _less(used, runs.start + n)
+                    blanks, left = manifest.outputs[name].blanks, used - runs.start - n
                     part = summaries.summarise(x[:, n : n + fold], blanks, left)
                     found[name] = summaries.join(found[name], part) if name in found else part
         return found
@@ -144,9 +141,7 @@ class Assembly:
     def _wanted(self, box: Mapping[str, slice]) -> tuple[list[Wanted], np.ndarray]:
         """The distinct points in a box of cells, and which of them each cell has."""
         manifest, by_job = self.store.manifest, defaultdict(list)
-        for number, cells in manifest.design.combinations(box):
-            job, reads, *_ = manifest.jobs[number]
-            found = manifest.points[job].find(manifest.design.mesh(reads, cells), {})
+        for job, cells, found in manifest.locate(box):
             by_job[job].append((np.ix_(*(x - box[dim].start for dim, x in cells.items())), found))
 
         wanted, first = [], 0
@@ -168,22 +163,8 @@ class Assembly:
     def _used(self, wanted: Sequence[Wanted]) -> np.ndarray:
         return np.concatenate([self.store.used(x.holdings.job)[x.numbers] for x in wanted])
 
-    def _pieces(self, wanted: Sequence[Wanted]) -> Iterable[Piece]:
-        """The wanted points' runs in order, each point as far as it went, look by look."""
-        if not self._stops:
-            return collect(wanted, range(self.store.manifest.runs), self._compute)
-        pieces, first = list[Piece](), 0
-        for one in wanted:
-            used = self._used([one])
-            for runs in (x for x in self._stops.stages if x.stop <= used.max()):
-                rows = np.flatnonzero(used >= runs.stop)
-                found = collect([one._replace(numbers=one.numbers[rows])], runs, None)
-                pieces += [piece._replace(rows=first + rows[piece.rows]) for piece in found]
-            first += len(used)
-        return sorted(pieces, key=lambda piece: piece.runs.start)
-
     def _loaded(self, wanted: Sequence[Wanted]) -> Iterator[Loaded]:
-        for piece in self._pieces(wanted):
+        for piece in self.store.pieces(wanted, self._compute):
             arrays, values = piece.load(), {}
             for name, output in self.manifest.outputs.items():
                 if name in arrays:
@@ -232,7 +213,7 @@ class SoFar(Assembly):
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         whole = self.manifest
-        self._cycle = math.lcm(*(job.cycle for job in whole.jobs))
+        self._cycle = whole.cycle
         self._runs = np.arange(1) if not whole.random else self._common_runs()
         if len(self._runs):
             self.manifest = replace(whole, runs=len(self._runs))
@@ -242,7 +223,7 @@ class SoFar(Assembly):
 
     def dataset(self, late: Attributes) -> xr.Dataset | None:
         """The result so far, unless there is nothing to show."""
-        whole, ds = self.store.manifest, self.in_memory(late)
+        whole, ds = self.store.manifest, self.in_memory(late, _WAIT)
         share = f"{100 * (whole.total - self.store.left()) // whole.total}% of its work"
         if self.manifest.summarised:
             counts = ds[f"{next(iter(whole.outputs))}_runs"]
@@ -287,11 +268,9 @@ class SoFar(Assembly):
 
 def so_far_as_result(store: Store, late: Attributes) -> xr.Dataset | None:
     """An unfinished sweep as a result, unless it has nothing to show."""
-    view = Assembly(store) if "stopping" in store.manifest.attrs else SoFar(store)
-    refuse_past_memory(view.manifest, "wait until it is finished")
-    if isinstance(view, SoFar):
-        return view.dataset(late)
-    ds = view.in_memory(late)
+    if not store.manifest.stops:
+        return SoFar(store).dataset(late)
+    ds = Assembly(store).in_memory(late, _WAIT)
     del ds.attrs["jobs"]
     return ds.assign_attrs(unfinished="Unfinished: some cells are still to have more runs.")
 
@@ -315,10 +294,6 @@ def box_shape(manifest: Manifest) -> tuple[int, int, int]:
     cells = max(VALUES // (manifest.width * (min(manifest.runs, fold) + 12)), 1)
     held = manifest.width * min(cells, manifest.design.size)
     return cells, fold, fold * max(VALUES // (held * fold), 1)
-
-
-def _less(counts: np.ndarray | None, runs: int) -> np.ndarray | None:
-    return None if counts is None else counts - runs
 
 
 def _put(values: Arrays, window: range, part: Loaded) -> bool:

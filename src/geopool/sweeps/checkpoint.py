@@ -27,7 +27,7 @@ import numpy as np
 
 from geopool.errors import GeopoolError, InputError
 from geopool.results import FORMAT_VERSION, checkpoint_folder, replacing, writing
-from geopool.sweeps.design import Mesh, mesh_size
+from geopool.sweeps.design import Mesh, as_labels, mesh_size
 from geopool.sweeps.manifest import Arrays, Manifest, digest
 
 SYNC_SECONDS = 10
@@ -82,8 +82,8 @@ class Place(NamedTuple):
         """The arrays, once checked."""
         stream, arrays = io.BytesIO(self._bytes()), []
         while stream.tell() < self.length:
-            arrays.append(np.load(stream))
-        return [x.astype(object) if x.dtype.kind == "U" else x for x in arrays]
+            arrays.append(as_labels(np.load(stream)))
+        return arrays
 
     def _bytes(self) -> bytes:
         try:

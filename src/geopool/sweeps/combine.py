@@ -20,7 +20,6 @@ from geopool.models import find_model
 from geopool.results import CODE, check_destination, differences, open_result, provenance, replacing
 from geopool.sweeps import format1
 from geopool.sweeps.assemble import Assembly
-from geopool.sweeps.capacity import refuse_past_memory
 from geopool.sweeps.config import resolve
 from geopool.sweeps.design import POINT, Cells, Design, is_number
 from geopool.sweeps.destination import handed_over, result_path
@@ -89,7 +88,6 @@ def combine(
         store = _joined(parts)
         late = joint_attributes(part.ds.attrs for part in parts)
         if out is None:
-            refuse_past_memory(store.manifest, "give out=FILE.nc")
             return Assembly(store).in_memory(lambda: late)
         path, recipe = result_path(str(out)), json.loads(store.manifest.attrs["config"])
         check_destination(path, recipe, OVERWRITE.read(overwrite))

@@ -104,6 +104,11 @@ class Config:
     written: Mapping[str, str] = field(default_factory=dict)
     """Sampled ranges, and those and the file of points that are too long to record in full."""
 
+    @property
+    def keeps_runs(self) -> bool:
+        """Whether every run is stored, and not only the summaries."""
+        return bool(self.values.get("keep_runs", True))
+
     def setting(self, key: Key) -> Any:
         """The value of one of the core's keys, or None if this study does not have that key."""
         return self.values[key.name] if self.keys.get(key.name) is key else None
@@ -125,7 +130,7 @@ class Config:
             columns = {name: recipe.pop(name) for name in self.tabled}
             recipe["points"] = self.written.get("points") or columns
         recipe |= {key.name: x for key in (SEM, UNTIL, STOP_ON) if (x := self.setting(key))}
-        if not self.values.get("keep_runs", True):
+        if not self.keeps_runs:
             recipe["keep_runs"] = False
         return {"model": self.model_source} | recipe
 

@@ -101,8 +101,7 @@ class Design:
         if not any(code.any() for code in codes):
             return [np.arange(self.sizes[dim])]
         group = np.unique(np.stack(codes, axis=1), axis=0, return_inverse=True)[1].ravel()
-        order = np.argsort(group, kind="stable")
-        return sorted(np.split(order, np.flatnonzero(np.diff(group[order])) + 1), key=min)
+        return sorted(places_by_code(group), key=min)
 
     def _codes(self, key: str) -> np.ndarray:
         """A code for each place, which is the same where the key lets places share a job."""
@@ -194,6 +193,17 @@ def distinct_rows(table: Mesh) -> Mesh:
 def as_array(numbers: Numbers) -> np.ndarray:
     """Numbers written out."""
     return np.arange(numbers.start, numbers.stop) if isinstance(numbers, range) else numbers
+
+
+def as_labels(values: np.ndarray) -> np.ndarray:
+    """An array with any words in it as objects, as every coordinate has them."""
+    return values.astype(object) if values.dtype.kind == "U" else values
+
+
+def places_by_code(codes: np.ndarray) -> list[np.ndarray]:
+    """For each distinct code, lowest first, the rising places that have it."""
+    order = np.argsort(codes, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
 
 
 def compact(numbers: Numbers) -> Numbers:

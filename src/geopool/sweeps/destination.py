@@ -24,9 +24,10 @@ from geopool.results import (
 from geopool.sweeps import format1
 from geopool.sweeps.assemble import so_far_as_result
 from geopool.sweeps.checkpoint import Checkpoint, DamagedError
+from geopool.sweeps.holdings import Shelf
 from geopool.sweeps.manifest import WHOLE, Manifest, Shard, fingerprint_of
 from geopool.sweeps.sequential import store_for
-from geopool.sweeps.store import Shelf, Store
+from geopool.sweeps.store import Store
 from geopool.sweeps.stored import joint_attributes, log_shelves, manifest_of, result_shelves
 
 LOAD_BYTES = 2**28

@@ -16,6 +16,7 @@ import numpy as np
 from geopool.sweeps import summaries
 from geopool.sweeps.checkpoint import Checkpoint, Place, read_record, scan
 from geopool.sweeps.design import Design
+from geopool.sweeps.holdings import Shelf
 from geopool.sweeps.manifest import (
     Arrays,
     JobInfo,
@@ -25,7 +26,6 @@ from geopool.sweeps.manifest import (
     read_outline,
     read_outputs,
 )
-from geopool.sweeps.store import Shelf
 from geopool.sweeps.stored import Box, box_shelves
 
 ENDLESS = 2**62

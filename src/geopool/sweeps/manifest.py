@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -113,6 +113,24 @@ class Manifest:
         """By job, its points."""
         return {n: self.design.points(job.reads, self.cells[n]) for n, job in self.job.items()}
 
+    def locate(
+        self, box: Mapping[str, slice] | None = None
+    ) -> Iterator[tuple[str, Cells, np.ndarray]]:
+        """Each combination of choices in a box: its job, its cells, and their points' numbers."""
+        for number, cells in self.design.combinations(box):
+            job, reads, *_ = self.jobs[number]
+            yield job, cells, self.points[job].find(self.design.mesh(reads, cells), {})
+
+    @property
+    def cycle(self) -> int:
+        """The fewest runs that end a cycle of every job."""
+        return math.lcm(*(job.cycle for job in self.jobs))
+
+    @property
+    def stops(self) -> bool:
+        """Whether cells may stop before they have all their runs."""
+        return "stopping" in self.attrs
+
     @property
     def total(self) -> int:
         """The runs over all points."""
@@ -123,7 +141,7 @@ class Manifest:
         """What `total` counts. A search stores each cell's findings as one run of one point."""
         if self.attrs["geopool_kind"] != "sweep":
             return "searches"
-        return "possible runs" if "stopping" in self.attrs else "runs"
+        return "possible runs" if self.stops else "runs"
 
     @cached_property
     def width(self) -> int:
@@ -174,7 +192,7 @@ class Manifest:
                     summaries["runs"] = {"long_name": f"runs in which {name} has a value"}
                 for part, attrs in summaries.items():
                     variables[f"{name}_{part}"] = Variable(cells | own, np.dtype(float), attrs)
-        if "stopping" in self.attrs:
+        if self.stops:
             about = {"long_name": "the runs that each cell was given"}
             variables[RUNS_USED] = Variable(cells, np.dtype(int), about)
         return variables

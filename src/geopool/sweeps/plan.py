@@ -15,7 +15,7 @@ from geopool.models import BUILT_IN, Job, Kernel
 from geopool.platforms import PLATFORMS
 from geopool.results import CODE, USUAL_PROBLEM, provenance
 from geopool.sweeps.config import Config, dimension_rank
-from geopool.sweeps.design import POINT, Cells
+from geopool.sweeps.design import POINT, Cells, as_labels
 from geopool.sweeps.manifest import JobInfo, Manifest, cells_by_job, content, digest
 
 MAX_JOBS = 10_000
@@ -103,7 +103,6 @@ class Plan:
             "identity": json.dumps(self._identity()),
         }
         infos = {job: self._info(job) for job in self.built}
-        summarised = random and not config.values.get("keep_runs", True)
         usual = {name: config.keys[name].read(None) for name in self.design.batched}
         return Manifest(
             self.design,
@@ -113,7 +112,7 @@ class Plan:
             attrs,
             runs,
             random,
-            summarised,
+            random and not config.keeps_runs,
             {name: x for name, x in usual.items() if isinstance(x, int | float)},
         )
 
@@ -142,7 +141,7 @@ class Plan:
             elif name in self.design.batched and isinstance(value, np.ndarray):
                 value = key.read(None) if isinstance(key.read(None), int | float) else "a number"
             facts[name] = value
-        summarised = kernel.random and not config.values.get("keep_runs", True)
+        summarised = kernel.random and not config.keeps_runs
         code = kernel.variant or self.source
         return digest([sorted(self._facts(facts).items()), code, summarised])
 
@@ -163,7 +162,7 @@ class Plan:
         facts = self._facts({n: x for n, x in config.deciding().items() if n not in left_out})
         facts[CODE] = sorted({x.kernel.variant or self.source for x in self.built.values()})
         facts |= {"points": config.tabled} if config.tabled else {}
-        facts |= {} if config.values.get("keep_runs", True) else {"keep_runs": False}
+        facts |= {} if config.keeps_runs else {"keep_runs": False}
         return {name: digest(fact) for name, fact in facts.items()}
 
     def _info(self, job_id: str) -> JobInfo:
@@ -204,8 +203,7 @@ class Plan:
 def own_labels(kernel: Kernel) -> dict[str, np.ndarray]:
     """The labels along the axes that a kernel's outputs have."""
     dims = (dim for output in kernel.outputs.values() for dim in output.dims)
-    labels = {dim: np.asarray(kernel.coords[dim]) for dim in dims}
-    return {dim: x.astype(object) if x.dtype.kind == "U" else x for dim, x in labels.items()}
+    return {dim: as_labels(np.asarray(kernel.coords[dim])) for dim in dims}
 
 
 def union_of_labels(several: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:

@@ -9,7 +9,7 @@ __lazy_modules__ = ["scipy.sparse", "scipy.sparse.csgraph"]
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -18,10 +18,11 @@ from scipy.sparse.csgraph import connected_components
 
 from geopool import intervals
 from geopool.sweeps import summaries
-from geopool.sweeps.design import compact, even_piece
+from geopool.sweeps.design import compact, even_piece, places_by_code
+from geopool.sweeps.holdings import Piece, Shelf
 from geopool.sweeps.manifest import WHOLE, Manifest, Shard
 from geopool.sweeps.stopping import is_precise, judge, stopping_of
-from geopool.sweeps.store import Compute, Shape, Shelf, Store, Unit, Wanted, collect
+from geopool.sweeps.store import Compute, Shape, Store, Unit, Wanted, collect
 
 MOST_BLOCKS = 256
 """More blocks would serve more shards, but their last units would be emptier."""
@@ -37,7 +38,7 @@ def store_for(
     manifest: Manifest, earlier: Iterable[Shelf] = (), since: Iterable[Shelf] = ()
 ) -> Store:
     """The store of any study."""
-    return (Sequential if "stopping" in manifest.attrs else Store)(manifest, earlier, since)
+    return (Sequential if manifest.stops else Store)(manifest, earlier, since)
 
 
 class Sequential(Store):
@@ -64,7 +65,7 @@ class Sequential(Store):
         It gives each point's runs, and whether it wants more. `spared` is told the runs saved.
         """
         rule, block = self.rule, self._block
-        used, wanting = np.zeros(len(block), int), block % shard.of == shard.number - 1
+        used, wanting = np.zeros(len(block), int), self._dealt_to(shard)
         playing, (team, member) = np.flatnonzero(wanting), self._teams
         team, member = team[wanting[member]], member[wanting[member]]
         rivals = np.bincount(team)
@@ -98,14 +99,25 @@ class Sequential(Store):
         at = self._jobs.index(job)
         return self._retraced[0][self._starts[at] : self._starts[at + 1]]
 
+    def pieces(self, wanted: Sequence[Wanted], compute: Compute | None) -> Iterable[Piece]:
+        """Each point as far as it went, look by look."""
+        pieces, first = list[Piece](), 0
+        for one in wanted:
+            used = self.used(one.holdings.job)[one.numbers]
+            for runs in (x for x in self.rule.stages if x.stop <= used.max()):
+                rows = np.flatnonzero(used >= runs.stop)
+                found = collect([one._replace(numbers=one.numbers[rows])], runs, compute)
+                pieces += [piece._replace(rows=first + rows[piece.rows]) for piece in found]
+            first += len(used)
+        return sorted(pieces, key=lambda piece: piece.runs.start)
+
     def left(self, shard: Shard = WHOLE) -> int:
         """The most runs that a shard may yet compute."""
         used, wanting = self._retraced
-        own = wanting & (self._block % shard.of == shard.number - 1)
-        return int((self.manifest.runs - used[own]).sum())
+        return int((self.manifest.runs - used[wanting & self._dealt_to(shard)]).sum())
 
     def share(self, shard: Shard) -> int:
-        return int((self._block % shard.of == shard.number - 1).sum()) * self.manifest.runs
+        return int(self._dealt_to(shard).sum()) * self.manifest.runs
 
     def busy_shards(self, shards: int) -> set[int]:
         return {*(np.unique(self._block[self._retraced[1]] % shards) + 1).tolist()}
@@ -125,6 +137,9 @@ class Sequential(Store):
             for held, numbers, shape in middles
         ]
 
+    def _dealt_to(self, shard: Shard) -> np.ndarray:
+        return self._block % shard.of == shard.number - 1
+
     @cached_property
     def _retraced(self) -> tuple[np.ndarray, np.ndarray]:
         return self.advance()
@@ -142,9 +157,7 @@ class Sequential(Store):
         if not rule.compares:
             return np.zeros(0, int), np.zeros(0, int)
         point = np.empty([*design.sizes.values()], int)
-        for number, cells in design.combinations():
-            job, reads, *_ = self.manifest.jobs[number]
-            found = self.manifest.points[job].find(design.mesh(reads, cells), {})
+        for job, cells, found in self.manifest.locate():
             point[np.ix_(*cells.values())] = self._starts[self._jobs.index(job)] + found
 
         if rule.first and rule.second:
@@ -237,9 +250,7 @@ class Sequential(Store):
     def _wanted(self, points: np.ndarray, runs: range) -> Iterator[tuple[Wanted, np.ndarray]]:
         """Some points by block and job, with their places among those given."""
         job = self._starts.searchsorted(points, "right") - 1
-        part = self._block[points] * len(self._jobs) + job
-        order = np.argsort(part, kind="stable")
-        for places in np.split(order, np.flatnonzero(np.diff(part[order])) + 1):
+        for places in places_by_code(self._block[points] * len(self._jobs) + job):
             at = job[places[0]]
             shape = self._shape(at, len(places), len(runs))
             numbers = points[places] - self._starts[at]

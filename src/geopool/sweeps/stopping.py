@@ -74,7 +74,7 @@ def with_stopping(manifest: Manifest, config: Config) -> Manifest:
     if (measure := measure or next(iter(single or manifest.outputs))) not in single:
         raise unknown("measure with one value a run for stop_on", measure, single)
 
-    cycle = math.lcm(*(job.cycle for job in manifest.jobs))
+    cycle = manifest.cycle
     looks = [cycle * math.ceil(FIRST_LOOK[asked] / cycle)]
     if manifest.runs <= looks[0]:
         raise InputError(f"{asked} first looks after {looks[0]} runs: set runs, the most, higher")

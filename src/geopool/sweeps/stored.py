@@ -16,9 +16,9 @@ import xarray as xr
 from geopool.models.contract import Output
 from geopool.sweeps import summaries
 from geopool.sweeps.checkpoint import DamagedError, Place, scan
-from geopool.sweeps.design import Cells, Mesh, boxes, mesh_size
+from geopool.sweeps.design import Cells, Mesh, as_labels, boxes, mesh_size
+from geopool.sweeps.holdings import Shelf, Stored
 from geopool.sweeps.manifest import RUNS_USED, Arrays, Manifest, Shard, cells_digest, read_outline
-from geopool.sweeps.store import Shelf, Stored
 
 VALUES = 2**20
 """About how many numbers of a result are read at once."""
@@ -54,7 +54,7 @@ def manifest_of(ds: xr.Dataset, outline: Mapping[str, Any]) -> Manifest | None:
         random=f"{names[0]}_sem" in ds and f"{names[0]}_sem" not in names,
         summarised=names[0] not in ds,
     )
-    kept = replace(manifest, runs=ds.sizes.get("run", 0)) if "stopping" in ds.attrs else manifest
+    kept = replace(manifest, runs=ds.sizes.get("run", 0)) if manifest.stops else manifest
     expected = {name: [*x.sizes.items()] for name, x in kept.variables.items()}
     whole = expected == {name: [*x.sizes.items()] for name, x in ds.data_vars.items()}
     return manifest if whole and cells_digest(manifest.design) == outline["cells"] else None
@@ -62,8 +62,7 @@ def manifest_of(ds: xr.Dataset, outline: Mapping[str, Any]) -> Manifest | None:
 
 def coords_of(ds: xr.Dataset) -> dict[str, np.ndarray]:
     """A result's labels, with words as objects."""
-    labels = {str(name): x.values for name, x in ds.coords.items()}
-    return {name: x.astype(object) if x.dtype.kind == "U" else x for name, x in labels.items()}
+    return {str(name): as_labels(x.values) for name, x in ds.coords.items()}
 
 
 def result_shelves(ds: xr.Dataset, manifest: Manifest, of: int) -> Iterator[Shelf]:
@@ -88,7 +87,7 @@ def result_shelves(ds: xr.Dataset, manifest: Manifest, of: int) -> Iterator[Shel
     step = max(VALUES // (manifest.width * min(cells, manifest.design.size)), 1)
     step = manifest.runs if manifest.summarised else step
     for box in boxes(manifest.design.sizes, cells):
-        used = ds.variables[RUNS_USED][(*box.values(),)].values if "stopping" in ds.attrs else None
+        used = ds.variables[RUNS_USED][(*box.values(),)].values if manifest.stops else None
         for count in [manifest.runs] if used is None else np.unique(used).tolist():
             parts = (range(at, min(at + step, count)) for at in range(0, count, step))
             readers = [(runs, partial(read, runs)) for runs in parts]

@@ -21,7 +21,6 @@ from geopool.models import Job
 from geopool.results import checkpoint_folder, occupied, open_result
 from geopool.sweeps.checkpoint import Chunk, read_record
 from geopool.sweeps.config import Config
-from geopool.sweeps.design import mesh_size
 from geopool.sweeps.manifest import JobInfo, Manifest, fingerprint_of
 from geopool.sweeps.plan import Built, Plan
 from geopool.sweeps.run import Runner, first_done, release_freed
@@ -91,7 +90,7 @@ class Search(Study):
             def compute(units: Iterable[Unit]) -> Iterator[Chunk]:
                 for chunk in runner.run(units, ordered=True):
                     keep(chunk)
-                    counter.add(cell, mesh_size(chunk.points) * len(chunk.runs))
+                    counter.add(cell, chunk.size)
                     yield chunk
 
             findings = _read_part(self._inherited[cell]) if cell in self._inherited else None
