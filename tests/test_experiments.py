@@ -20,9 +20,9 @@ def test_each_is_a_sweep_that_its_view_suits(name):
         experiment=name
     )
     figure, view = geopool.plot(ds), VIEWS[name]
-    assert view.get("x", "speed") in {axes.get_xlabel() for axes in figure.axes}
+    assert view.get("x", "speed").replace("_", " ") in {axes.get_xlabel() for axes in figure.axes}
     if "hue" in view:
-        assert figure.legends[0].get_title().get_text() == view["hue"]
+        assert figure.legends[0].get_title().get_text() == view["hue"].replace("_", " ")
     # With a dimension overridden by one value, the figure falls back on the default.
     assert geopool.plot(ds.isel({view.get("hue", "pool"): 0})).axes
 

@@ -5,12 +5,14 @@ import xml.etree.ElementTree as ET
 import matplotlib as mpl
 import numpy as np
 import pytest
-from made_up import result, saved, valley
+from made_up import at_points, result, saved, valley
 from matplotlib.collections import PolyCollection, QuadMesh
 from scipy import stats
 
-from geopool import InputError, best_cells, plot
+from geopool import InputError, best_cells, compare, plot
 from geopool.cli.main import main
+from geopool.sweeps.config import resolve
+from geopool.sweeps.plan import Plan
 
 
 def marks(axes, marker):
@@ -141,3 +143,42 @@ def test_too_many_panels_are_refused_with_what_to_pick():
     ds = result({name: np.arange(8) for name in "abcd"}, brier=np.zeros((8,) * 4))
     with pytest.raises(InputError, match=r"64 panels.*pick from a=\[0,1,2,"):
         plot(ds)
+
+
+def axis_labels(figure):
+    pairs = [(axes.get_xlabel(), axes.get_ylabel()) for axes in figure.axes]
+    return [{*side} - {""} for side in zip(*pairs, strict=True)]
+
+
+def test_a_result_carries_its_models_labels_and_an_older_one_shows_its_names():
+    keys = {"kinds": ["exp", "rest"], "exp_share": [0.2, 0.6], "measures": ["speed"]}
+    labels = Plan(resolve(keys), "cpu").manifest().attrs["axis_labels"]
+    ds = result({"exp_share": [0.2, 0.6], "c": [0, 1]}, speed=np.arange(4).reshape(2, 2))
+    assert axis_labels(plot(ds, c=0)) == [{"exp share"}, {"speed"}]
+    ds.attrs["axis_labels"] = labels
+    figure = plot(ds, c=0)
+    assert axis_labels(figure) == [{"share of agents (exp)"}, {"rounds to a right majority"}]
+    assert figure.get_suptitle() == "bonus c = 0"
+    _, up = axis_labels(plot(compare(ds, {"c": 0}, {"c": 1})))
+    assert up == {"difference in rounds to a right majority"}
+
+
+@pytest.mark.parametrize(
+    "keys", [{}, {"epsilon": 2}, {"measure": ["brier", "speed"], "bias": 0.3}, {"width": 3.4}]
+)
+def test_a_users_words_replace_the_figures_own(keys):
+    figure = plot(valley(), xlabel="$1 to $2", ylabel="up", title="Mine", note=False, **keys)
+    across, up = axis_labels(figure)
+    assert across == {r"\$1 to \$2"} and up - {"brier"} == {"up"}
+    assert (figure.get_suptitle(), figure.get_supxlabel()) == ("Mine", "")
+
+
+def test_a_label_is_used_or_refused():
+    assert axis_labels(plot(valley(), barlabel="loss"))[1] == {"epsilon", "loss"}
+    assert axis_labels(plot("figure1", xlabel="θ")) == [{"θ"}, {"Density"}]
+    with pytest.raises(InputError, match="no labelled colour bar"):
+        plot(valley(), epsilon=2, barlabel="loss")
+    ds = at_points({"c": np.arange(40), "epsilon": np.arange(40) % 7}, brier=np.arange(40))
+    assert axis_labels(plot(ds, xlabel=["one", "two"]))[0] == {"one", "two"}
+    with pytest.raises(InputError, match="one label for each of: c; epsilon"):
+        plot(ds, xlabel="one")

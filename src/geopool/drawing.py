@@ -4,6 +4,7 @@ __lazy_modules__ = ["xarray"]
 
 import json
 import math
+import re
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -17,6 +18,8 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import LogLocator, NullLocator
 
 from geopool.files import require_suffix, writing
@@ -40,6 +43,12 @@ FORMATS: dict[str, dict[str, Any]] = {
 
 MOST_PATHS, MOST_STEPS, MOST_PANELS = 500, 2000, 4
 """A larger replay is drawn from evenly spaced paths and steps, and from its first outputs."""
+
+COLOUR_BAR = "<colorbar>"
+"""The name that Matplotlib gives to the axes that it makes for a colour bar."""
+
+NOTED = "note"
+"""The id of a legend whose title is the figure's note."""
 
 _DASHES = ("-", "--", "-.", ":")
 
@@ -77,6 +86,25 @@ def style() -> AbstractContextManager[None]:
 def literal(words: object) -> str:
     """A user's text as a label, in which dollar signs do not start mathematics."""
     return str(words).replace("$", r"\$")
+
+
+def axis_label(ds: xr.Dataset, name: Hashable) -> str:
+    """What a figure calls one of a result's keys or measures, as its model declared it."""
+    name, kind = str(name), ds.attrs.get("geopool_kind")
+    declared = json.loads(ds.attrs.get("axis_labels", "{}"))
+    stem = re.sub(r"(_by_(round_kind|round|kind|agent|generation))+$", "", name)
+    if kind == "compare" and name == "difference" != ds.attrs["measure"]:
+        return f"difference in {axis_label(ds, ds.attrs['measure'])}"
+    if kind == "tune" and (plain := stem.removesuffix("_opt")) != stem:
+        tuned = plain in ds.attrs["parameters"].split()
+        return ("best {}" if tuned else "{} at the best").format(axis_label(ds, plain))
+    return str(declared.get(name) or declared.get(stem) or stem.replace("_", " "))
+
+
+def text_width(words: str, font: FontProperties | None = None) -> float:
+    """The width of a text's longest line, in inches."""
+    measure = text_to_path.get_text_width_height_descent
+    return max(measure(x, font or FontProperties(), False)[0] for x in words.split("\n")) / 72
 
 
 def plain_log_ticks(axis: Axis) -> None:
@@ -132,7 +160,10 @@ def slices(ds: xr.Dataset, name: str, x: str) -> Iterator[tuple[str, xr.Dataset]
     for index in np.ndindex(*others.values()):
         part = ds.isel(dict(zip(others, index, strict=True)))
         words = {dim: part[dim].item() for dim in others}
-        labels = (v if isinstance(v, str) else f"{dim} = {v:g}" for dim, v in words.items())
+        labels = (
+            v if isinstance(v, str) else f"{axis_label(ds, dim)} = {v:g}"
+            for dim, v in words.items()
+        )
         yield literal(", ".join(labels)), part
 
 
@@ -146,12 +177,12 @@ def draw_lines(panel: Axes, ds: xr.Dataset, name: str, x: str) -> None:
             panel.fill_between(y[x], y - 2 * sem, y + 2 * sem, color=COLOURS[at], alpha=0.2, lw=0)
 
 
-def curves(ds: xr.Dataset, x: str, label: str, titles: dict[str, str]) -> Figure:
+def curves(ds: xr.Dataset, x: str, titles: dict[str, str]) -> Figure:
     """A panel of lines along `x` for each output that has a title."""
     figure, panels = row_of_panels(len(titles), 2.8)
     for panel, (name, title) in zip(panels, titles.items(), strict=True):
         draw_lines(panel, ds, name, x)
-        panel.set(xlabel=label, title=title, xlim=(ds[x].min(), ds[x].max()))
+        panel.set(xlabel=axis_label(ds, x), title=title, xlim=(ds[x].min(), ds[x].max()))
         panel.set_ylim(bottom=0)
     legend_below(figure, panels[0])
     return figure
@@ -174,8 +205,7 @@ def paths(ds: xr.Dataset, ending: str = "") -> Figure | None:
         panel = figure.add_subplot(len(arrays), 1, number + 1)
         along = "round" if "round" in values.dims else values.dims[0]
         _draw_paths(panel, values.transpose(along, ...), ds.get("kind_of"))
-        name = str(values.name).removesuffix("_by_round")
-        panel.set(xlabel=literal(along), ylabel=literal(name))
+        panel.set(xlabel=literal(along), ylabel=literal(axis_label(ds, values.name)))
     figure.axes[0].set_title(replay_title(ds, ending))
     return figure
 

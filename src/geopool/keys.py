@@ -54,6 +54,8 @@ class Key:
     """Whether cells compete only where it is equal, as for `results.USUAL_PROBLEM`."""
     leading: bool = False
     """For a number: whether its dimension comes among the choices', so that it varies slowly."""
+    label: str = ""
+    """What a figure's axis calls it. Unset, that is its name, with spaces for underscores."""
 
     def read(self, given: Any) -> Any:
         """One value, or an error that names the key."""

@@ -22,7 +22,16 @@ from geopool.sweeps.stopping import Stopping, stopping_of
 MEASURE = Key("measure", None, list_of(text), "the measure; unset is the result's first", "setting")
 BETTER = Key("better", None, list_of(one_of("low", "high")), "low or high", "setting")
 
-_RECORDED = ("config", "versions", "precision", "model", "experiment", "problem", "device")
+_RECORDED = (
+    "config",
+    "versions",
+    "precision",
+    "model",
+    "experiment",
+    "problem",
+    "device",
+    "axis_labels",
+)
 
 
 class Contrast(NamedTuple):

@@ -11,8 +11,7 @@ from matplotlib.figure import Figure
 from geopool.analysis.best import Front
 from geopool.analysis.cells import all_keys, setting, varying_keys
 from geopool.drawing import literal, plain_log_ticks
-from geopool.figures.heatmaps import MOST_DRAWN
-from geopool.figures.layout import Arrangement, add_key, label_edges, panel_grid
+from geopool.figures.layout import MOST_DRAWN, Arrangement, add_key, label_edges, panel_grid
 from geopool.figures.lines import error_note, series
 
 MOST_NAMED = 8
@@ -62,7 +61,7 @@ def draw(points: xr.Dataset, front: Front, layout: Arrangement) -> Figure:
     for axes, (_, panel) in zip(grid, layout.split(points), strict=True):
         _join_and_name(axes, panel, layout)
 
-    label_edges(grid, layout, along.name, up.name)
+    label_edges(grid, layout, layout.label(along.name), layout.label(up.name))
     rings = f" {'Ring:' if ties <= MOST_DRAWN else f'{ties:,} cells'} {front.caveat}." * bool(ties)
     note = f"Outlined: on the means' Pareto front.{rings}\n{error_note('Bars', up, front.level)}"
     add_key(figure, layout, entries if layout.hue else {}, note)

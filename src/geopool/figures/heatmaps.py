@@ -15,16 +15,14 @@ from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm, Normalize, SymLogNorm
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
-from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 
 from geopool.analysis.measures import Estimates
-from geopool.drawing import is_numeric, literal, plain_log_ticks
+from geopool.drawing import COLOUR_BAR, is_numeric, literal, plain_log_ticks, text_width
 from geopool.errors import InputError
 from geopool.figures import signs
-from geopool.figures.layout import SLANTED, Arrangement, label_edges
+from geopool.figures.layout import MOST_DRAWN, SLANTED, Arrangement, wrapped
 from geopool.tables.printing import label
 
 LINE = 0.16
@@ -33,8 +31,6 @@ LINE = 0.16
 BAR = 0.62
 """The width that a colour bar and its labels take, in inches."""
 
-MOST_DRAWN = 4000
-"""With more cells than this, a panel is an image and not a set of squares."""
 
 _STAR = {"marker": "*", "markersize": 9.0, "markeredgewidth": 0.5}
 _DOT = {"marker": "o", "markersize": 3.2, "markeredgewidth": 0.4}
@@ -55,10 +51,10 @@ def draw(cells: xr.Dataset, measure: Estimates, layout: Arrangement, colours: st
     tall = np.clip(across * y.size / x.size, 0.55 * across, min(1.2 * across, 3.6))
     tall = tall if is_numeric(y) else max(tall, LINE * min(y.size, 40))
     slanted = not is_numeric(x) and x.size * (x_label + 0.05) > across
-    heading = 0.12 + LINE * len(panels[0][0].splitlines())
-    title, narrow = layout.wrapped(layout.title), layout.width < 5.5
-    signed = "settled" in cells
-    foot = 0.5 + 0.71 * x_label * slanted + (0.25 + 0.25 * narrow) * ("best" in cells or signed)
+    heading = 0.12 + LINE * max(len(name.splitlines()) for name, _ in panels)
+    title, narrow = wrapped(layout.title, layout.width), layout.width < 5.5
+    signed, starred = (layout.note and mark in cells for mark in ("settled", "best"))
+    foot = 0.5 + 0.71 * x_label * slanted + (0.25 + 0.25 * narrow) * (starred or signed)
     foot += 0.12 * signed
     height = foot + layout.rows * (tall + heading) + 0.22 * len(title.splitlines())
     figure = Figure(figsize=(layout.width, height))
@@ -68,7 +64,7 @@ def draw(cells: xr.Dataset, measure: Estimates, layout: Arrangement, colours: st
         return figure.add_axes((start / across, bottom / up, wide / across, high / up))
 
     colour_map = mpl.colormaps[colours].with_extremes(bad="0.85")
-    grid, common = [], _norm(cells, layout) if layout.shared else None
+    grid, bars, common = [], [], _norm(cells, layout) if layout.shared else None
     for count, (name, panel) in enumerate(panels):
         row, column = divmod(count, layout.columns)
         start = left + column * (across + gap)
@@ -82,18 +78,26 @@ def draw(cells: xr.Dataset, measure: Estimates, layout: Arrangement, colours: st
         _ticks(axes.yaxis, y, tall / (LINE * (1.3 if is_numeric(y) else 0.9)), column == 0)
         for tick in axes.get_xticklabels() if slanted else ():
             tick.set(**SLANTED)
-        last = column == layout.columns - 1
-        if not layout.shared or (last and row == 0):
-            _colour_bar(place(start + across + 0.06, bottom, 0.09, tall), scale, measure, last)
+        if not layout.shared or count == layout.columns - 1:
+            bars.append(_colour_bar(place(start + across + 0.06, bottom, 0.09, tall), scale))
         grid.append(axes)
 
-    label_edges(grid, layout, layout.x, layout.y)
+    # Each label stands once, in the middle of its side, where it has more room than by one panel.
+    middle = 0.5 - (layout.rows - 1) * (tall + heading) / tall / 2
+    centre = 0.5 + (layout.columns - 1) * (across + gap) / across / 2
+    corner = grid[(layout.rows - 1) * layout.columns]
+    corner.set_xlabel(literal(layout.label(layout.x)), x=centre)
+    grid[0].set_ylabel(literal(layout.label(layout.y)), y=middle)
+    bar = bars[0 if layout.shared else layout.columns - 1]
+    bar.set_ylabel(literal(layout.label(measure.name)))
+    if layout.rows > 1 and not layout.shared:
+        bar.yaxis.set_label_coords(BAR / 0.09 - 0.5, middle)
     if title:
         figure.suptitle(title, y=1 - 0.05 / height)
     if signed:
         note = textwrap.fill(signs.note(cells, _has_contour(panels[0][1])), int(17 * layout.width))
         figure.supxlabel(literal(note), y=0.06 / height, fontsize=7)
-    if "best" in cells:
+    if starred:
         names = ["best", cells.attrs["tied"]][: 1 + bool((cells.tied & ~cells.best).any())]
         marks = [_marks([], [], look) for look in (_STAR, _DOT)][: len(names)]
         names = [textwrap.fill(name, int(15 * layout.width)) for name in names]
@@ -175,7 +179,7 @@ def _names(labels: xr.DataArray, places: range) -> list[str]:
 def _label_width(labels: xr.DataArray) -> float:
     """The width of an axis's longest label, in inches."""
     longest = max(_names(labels, range(0, labels.size, max(labels.size // 100, 1))), key=len)
-    return text_to_path.get_text_width_height_descent(longest, FontProperties(), False)[0] / 72
+    return text_width(longest)
 
 
 def _ticks(axis: Axis, labels: xr.DataArray, room: float, shown: bool) -> None:
@@ -186,8 +190,9 @@ def _ticks(axis: Axis, labels: xr.DataArray, room: float, shown: bool) -> None:
     axis.set_ticks(places, [literal(name) for name in _names(labels, places)])
 
 
-def _colour_bar(axes: Axes, scale: ScalarMappable, measure: Estimates, named: bool) -> None:
-    bar = axes.figure.colorbar(scale, cax=axes, label=literal(measure.name) if named else "")
+def _colour_bar(axes: Axes, scale: ScalarMappable) -> Axes:
+    bar = axes.figure.colorbar(scale, cax=axes)
+    axes.set_label(COLOUR_BAR)
     bar.outline.set_visible(False)
     axes.tick_params(labelsize=7)
     if isinstance(scale.norm, LogNorm):
@@ -197,3 +202,4 @@ def _colour_bar(axes: Axes, scale: ScalarMappable, measure: Estimates, named: bo
     else:
         axes.yaxis.set_major_locator(MaxNLocator(4))
         axes.yaxis.set_major_formatter("{x:.5g}")
+    return axes

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,14 +12,21 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from geopool.analysis.cells import listing, setting
+from geopool.analysis.cells import listing
 from geopool.analysis.groups import Groups
 from geopool.drawing import is_numeric, literal
 from geopool.errors import InputError, unknown
+from geopool.tables.printing import label
 
 MAX_CELLS = 20_000_000
 MAX_PANELS = 48
 MAX_LINES = 24
+
+MOST_DRAWN = 4000
+"""More cells or marks than this are drawn as an image, and not one by one."""
+
+NARROWEST = 1.75
+"""The least width that a panel is given unasked, with its labels, in inches."""
 
 FEW_LINES = 6
 """With more values than this on both axes, a heat map is easier to read than lines."""
@@ -47,6 +54,10 @@ class Arrangement:
     width: float
     log: bool | None
     title: str
+    note: bool
+    """Whether to say, below the panels, what their marks mean."""
+    label: Callable[[Hashable], str]
+    """What to call a key or a measure."""
 
     @property
     def count(self) -> int:
@@ -62,8 +73,15 @@ class Arrangement:
         """Each panel's title and cells."""
         for place in np.ndindex(*self.panels.values()):
             panel = cells.isel(dict(zip(self.panels, place, strict=True)))
-            words = [literal(setting(panel, [dim]).replace("=", " = ", 1)) for dim in self.panels]
-            yield ("\n" if len(words) > 1 and self.columns > 2 else ", ").join(words), panel
+            words = [f"{self.label(dim)} = {label(panel[dim].values)}" for dim in self.panels]
+            room = 11 * (self.width - 1) / self.columns
+            lines = (
+                [", ".join(words)] if len(", ".join(words)) < room and self.columns < 3 else words
+            )
+            yield (
+                literal("\n".join(textwrap.fill(x, max(int(1.2 * room), 14)) for x in lines)),
+                panel,
+            )
 
     def logarithmic(self, values: np.ndarray) -> bool:
         """Whether these values get a logarithmic scale."""
@@ -73,10 +91,10 @@ class Arrangement:
         wide = values.size > 0 and 0 < values.min() * LOG_RATIO < values.max()
         return wide if self.log is None else self.log
 
-    def wrapped(self, words: str) -> str:
-        """A user's text, in lines that fit the figure."""
-        lines = (textwrap.fill(line, int(12.5 * self.width)) for line in words.splitlines())
-        return literal("\n".join(lines))
+
+def wrapped(title: str, width: float) -> str:
+    """A user's title, in lines that fit a figure of so many inches."""
+    return literal("\n".join(textwrap.fill(x, int(12.5 * width)) for x in title.splitlines()))
 
 
 def roles(options: Mapping[str, Any], known: Sequence[Hashable]) -> list[Any]:
@@ -142,7 +160,8 @@ def with_panels(
     panels: Mapping[Hashable, int], options: Mapping[str, Any], *, shared: bool, **chosen: Any
 ) -> Arrangement:
     """These panels and `chosen` roles, with the looks that the user has set."""
-    columns = options["columns"] or _columns(list(panels.values()), bool(chosen["y"]))
+    fitting = int(options["width"] / NARROWEST)
+    columns = options["columns"] or min(_columns([*panels.values()], bool(chosen["y"])), fitting)
     return Arrangement(
         **chosen,
         panels=panels,
@@ -151,6 +170,8 @@ def with_panels(
         width=options["width"],
         log=options["log"],
         title=options["title"] or "",
+        note=options["note"],
+        label=options["label"],
     )
 
 
@@ -171,11 +192,11 @@ def panel_grid(layout: Arrangement, **sharing: Any) -> tuple[Figure, list[Axes]]
     for lowest in grid[: layout.count][-layout.columns :]:
         lowest.xaxis.set_tick_params(labelbottom=True)
     if layout.title:
-        figure.suptitle(layout.wrapped(layout.title))
+        figure.suptitle(wrapped(layout.title, layout.width))
     return figure, list(grid[: layout.count])
 
 
-def label_edges(panels: list[Axes], layout: Arrangement, x: object, y: object) -> None:
+def label_edges(panels: list[Axes], layout: Arrangement, x: str, y: str) -> None:
     """Name the axes along the bottom and the left of a grid."""
     for axes in panels[-layout.columns :]:
         axes.set_xlabel(literal(x))
@@ -186,9 +207,12 @@ def label_edges(panels: list[Axes], layout: Arrangement, x: object, y: object) -
 def add_key(figure: Figure, layout: Arrangement, entries: Mapping[str, Artist], note: str) -> None:
     """A legend at the right of the panels, and a note below them."""
     if entries:
-        names, title = map(literal, entries), literal(layout.hue or "")
+        names, title = (
+            map(literal, entries),
+            literal(textwrap.fill(layout.label(layout.hue or ""), 16)),
+        )
         figure.legend(entries.values(), names, title=title, loc="outside right center")
-    if note := note.strip():
+    if layout.note and (note := note.strip()):
         lines = (textwrap.fill(line, int(17 * layout.width)) for line in note.splitlines())
         figure.supxlabel(literal("\n".join(lines)), fontsize=7)
 

@@ -40,7 +40,7 @@ def draw(cells: xr.Dataset, measure: Estimates, layout: Arrangement, level: floa
             plain_log_ticks(axes.yaxis)
         scale_x(axes, x, layout)
 
-    label_edges(grid, layout, layout.x or "", measure.name)
+    label_edges(grid, layout, layout.label(layout.x or ""), layout.label(measure.name))
     notes = error_note("Bands" if ordered else "Bars", measure, level), marks_note(cells)
     add_key(figure, layout, entries if layout.hue else {}, "\n".join(notes))
     return figure

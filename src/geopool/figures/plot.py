@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -9,9 +10,10 @@ from typing import Any
 
 import xarray as xr
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from geopool.analysis.best import Contest, Front
-from geopool.analysis.cells import Result, opened, select
+from geopool.analysis.cells import PREFIX, Result, opened, select
 from geopool.analysis.command import DERIVED
 from geopool.analysis.compare import as_stopped
 from geopool.analysis.groups import BY, Groups
@@ -24,15 +26,16 @@ from geopool.analysis.measures import (
     read_better,
     refuse_large,
 )
-from geopool.drawing import FORMATS, WIDTH, paths, save, style
+from geopool.drawing import FORMATS, NOTED, WIDTH, axis_label, paths, save, style
 from geopool.errors import InputError, unknown
-from geopool.figures import fronts, heatmaps, lines, points, sensitivity, signs
-from geopool.figures.layout import MAX_CELLS, arrange, in_order
+from geopool.figures import fronts, heatmaps, labels, lines, points, sensitivity, signs
+from geopool.figures.layout import MAX_CELLS, arrange, in_order, wrapped
 from geopool.files import OVERWRITE, require_suffix
 from geopool.intervals import LEVEL
-from geopool.keys import Key, Number, flag, one_of, text
+from geopool.keys import Key, Number, flag, is_axis, one_of, text
 from geopool.models import BUILT_IN
 from geopool.sweeps.design import POINT
+from geopool.tables.printing import label
 
 PAPER_FIGURES = ("figure1", "figure2", "figure3", "figure4")
 """These are computed as they are drawn, and need no result."""
@@ -40,6 +43,16 @@ PAPER_FIGURES = ("figure1", "figure2", "figure3", "figure4")
 SWEPT_FIGURES = ("figure5", "figure6")
 
 _MAPS = ("viridis", "cividis", "magma", "gray", signs.COLOURS)
+
+LOOKS = (
+    Key("width", WIDTH, Number(2.5, 30), "in inches", "setting"),
+    Key("title", None, text, "a line above the panels; unset names the picked cells", "setting"),
+    *labels.KEYS,
+    Key("note", True, flag, "say below the panels what the marks mean", "setting"),
+)
+"""The keys that every kind of figure takes."""
+
+_LOOKS = {key.name for key in LOOKS}
 
 KEYS = (
     MEASURE,
@@ -54,8 +67,7 @@ KEYS = (
     Key("shared", None, flag, "one scale for all panels", "setting"),
     Key("colors", None, one_of(*_MAPS), f"a heat map's: {', '.join(_MAPS)}", "setting"),
     Key("columns", None, Number(1, 12, whole=True), "the panels in a row", "setting"),
-    Key("width", WIDTH, Number(2.5, 30), "in inches", "setting"),
-    Key("title", None, text, "a line above the panels", "setting"),
+    *LOOKS,
 )
 
 
@@ -69,7 +81,7 @@ def plot(
     >>> from geopool import sweep
     >>> ds = sweep(agents=5, rounds=20, bias=0.3, c=[0, 0.5], epsilon="0..2", runs=4)
     >>> plot(ds, x="c", y="epsilon").axes[0].get_ylabel()
-    'epsilon'
+    'radius ε'
     """
     if out is not None:
         require_suffix(out, FORMATS)
@@ -90,25 +102,40 @@ def plot(
 def _paper_figure(name: str, keys: Mapping[str, Any]) -> Figure:
     draw = import_module("geopool.figures.paper").FIGURES[name]
     known = inspect.signature(draw).parameters
-    for key in keys.keys() - known.keys():
-        raise unknown("key", key, [*known, "out", "overwrite"])
-    return draw(**keys)
+    for key in keys.keys() - known.keys() - _LOOKS:
+        raise unknown("key", key, [*known, *sorted(_LOOKS), "out", "overwrite"])
+    figure = draw(**{key: value for key, value in keys.items() if key in known})
+    return _adjusted(figure, {key.name: key.read(keys.get(key.name)) for key in LOOKS}, keys)
 
 
 def _result_figure(ds: xr.Dataset, keys: Mapping[str, Any]) -> Figure:
     names = [key.name for key in KEYS]
-    ds = select(ds, {k: v for k, v in keys.items() if k not in names}, [*names, "out", "overwrite"])
+    where = {name: value for name, value in keys.items() if name not in names}
+    ds = select(ds, where, [*names, "out", "overwrite"])
     given = {name: keys[name] for name in names if keys.get(name) is not None}
+    given.setdefault("title", _picked(ds, where))
     if not given.keys() & {"measure", "by", "better"} and (found := as_stopped(ds)) is not None:
         ds = found
-    if given.keys() <= {"title", "width"} and (figure := own_figure(ds)):
-        return _adjusted(figure, {key.name: key.read(given.get(key.name)) for key in KEYS}, given)
+    if given.keys() <= _LOOKS and (figure := own_figure(ds)):
+        return _adjusted(figure, _options(ds, given), given)
     if not given.keys() & {"measure", "x", "y", "hue"}:
         given = _experiment_view(ds) | given
+    options = _options(ds, given)
+    figure = _general_figure(points.as_axis(ds, options), options)
+    labels.relabel(figure, options)
+    return figure
+
+
+def _picked(ds: xr.Dataset, where: Mapping[str, Any]) -> str:
+    """The keys of which one value was picked, which no axis will show."""
+    single = (name.removeprefix(PREFIX) for name, value in where.items() if not is_axis(value))
+    return ", ".join(f"{axis_label(ds, x)} = {label(ds[x].values.flat[0])}" for x in single)
+
+
+def _options(ds: xr.Dataset, given: Mapping[str, Any]) -> dict[str, Any]:
     options = {key.name: key.read(given.get(key.name)) for key in KEYS}
-    if "unfinished" in ds.attrs:
-        options["title"] = f"{options['title'] or ''}\n{ds.attrs['unfinished']}".strip()
-    return _general_figure(points.as_axis(ds, options), options)
+    title = "\n".join(filter(None, [options["title"], ds.attrs.get("unfinished")]))
+    return options | {"title": title, "label": partial(axis_label, ds)}
 
 
 def _general_figure(ds: xr.Dataset, options: Mapping[str, Any]) -> Figure:
@@ -153,7 +180,7 @@ def own_figure(ds: xr.Dataset) -> Figure | None:
     if ds.attrs["geopool_kind"] == "tune":
         return import_module("geopool.figures.tuning").draw(ds)
     if ds.attrs["geopool_kind"] == "sensitivity":
-        return sensitivity.draw(ds, {key.name: key.read(None) for key in KEYS})
+        return sensitivity.draw(ds, _options(ds, {}))
     own = _figure_module(ds)
     suits = "unfinished" not in ds.attrs and POINT not in ds.dims
     return (own.draw(ds) if own and suits else None) or paths(ds)
@@ -166,10 +193,18 @@ def _figure_module(ds: xr.Dataset) -> ModuleType | None:
 
 
 def _adjusted(figure: Figure, options: Mapping[str, Any], given: Mapping[str, Any]) -> Figure:
-    if "title" in given:
-        figure.suptitle(options["title"], parse_math=False)
-    if "width" in given:
-        figure.set_size_inches(figure.get_size_inches() * options["width"] / figure.get_figwidth())
+    if given.get("width") is not None:
+        factor = options["width"] / figure.get_figwidth()
+        figure.set_size_inches(figure.get_size_inches() * factor)
+        for words in figure.findobj(Text):
+            words.set_fontsize(float(words.get_fontsize()) * min(max(factor, 0.65), 1))
+    if options["title"]:
+        figure.suptitle(wrapped(options["title"], figure.get_figwidth()))
+    if not options["note"]:
+        figure.supxlabel("")
+        for legend in figure.legends:
+            legend.get_title().set_visible(legend.get_gid() != NOTED)
+    labels.relabel(figure, options)
     return figure
 
 

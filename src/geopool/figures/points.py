@@ -135,11 +135,11 @@ def draw(cells: xr.Dataset, measure: Estimates, options: Mapping[str, Any]) -> F
             if signed:
                 signs.about_zero(axes, scale)
         _mark(axes, along, up, flat)
-        axes.set_xlabel(literal(name))
+        axes.set_xlabel(literal(layout.label(name)))
     for axes in grid[:: layout.columns]:
-        axes.set_ylabel(literal(y or measure.name))
+        axes.set_ylabel(literal(layout.label(y or measure.name)))
     if y:
-        bar = figure.colorbar(shades, ax=grid, label=literal(measure.name))
+        bar = figure.colorbar(shades, ax=grid, label=literal(layout.label(measure.name)))
         if isinstance(scale, SymLogNorm):
             signs.plain_ticks(bar.ax.yaxis)
     for axes in grid if log and not y else ():
@@ -164,7 +164,7 @@ def _rows(
     axes.errorbar(values, rows, xerr=flat.error.values, fmt="o", color=COLOURS[0])
     _mark(axes, values, rows, flat)
     axes.set_yticks(rows, map(literal, names))
-    axes.set(xlabel=literal(measure.name), ylim=(len(rows) - 0.4, -0.6))
+    axes.set(xlabel=literal(layout.label(measure.name)), ylim=(len(rows) - 0.4, -0.6))
     if "settled" in flat:
         axes.axvline(0, **signs.ZERO)
     if layout.logarithmic(values):

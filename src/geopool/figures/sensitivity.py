@@ -30,9 +30,11 @@ def draw(ds: xr.Dataset, options: Mapping[str, Any]) -> Figure:
             axes.hlines(rows + shift, panel[f"{name}_low"], panel[f"{name}_high"], "k", lw=0.8)
         noise = f"{panel.noise.item():.1%} was noise" * bool(ds.noise.any())
         axes.set_title(", ".join(filter(None, [title, noise])))
-        axes.set_yticks(rows, map(literal, ds.key.values))
+        axes.set_yticks(rows, [literal(layout.label(key)) for key in ds.key.values])
         axes.set(xlim=(0, 1.05), ylim=(len(rows) - 0.5, -0.5))
-    label_edges(grid, layout, f"share of the variance of {ds.attrs['measure']}", "")
+    *difference, measure = ds.attrs["measure"].split(" ")
+    whose = " ".join([*difference, layout.label(measure)])
+    label_edges(grid, layout, f"share of the variance of {whose}", "")
     note = f"Lines: {100 * ds.attrs['level']:g}% intervals, from {ds.attrs['samples']:,} samples."
     add_key(figure, layout, entries, note)
     return figure

@@ -13,14 +13,11 @@ from matplotlib.ticker import NullLocator, SymmetricalLogLocator
 from matplotlib.tri import Triangulation
 
 from geopool.analysis.measures import Estimates
-from geopool.figures.layout import LOG_RATIO
+from geopool.figures.layout import LOG_RATIO, MOST_DRAWN
 
 COLOURS = "RdBu_r"
 
 ZERO: dict[str, Any] = {"color": "black", "linewidth": 0.8}
-
-MOST_DRAWN = 4000
-"""With more marks than this, they are drawn as an image."""
 
 
 def is_signed(measure: Estimates) -> bool:

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from geopool.drawing import COLOURS, MARKERS, WIDTH, literal, row_of_panels, style
+from geopool.drawing import COLOURS, MARKERS, WIDTH, axis_label, literal, row_of_panels, style
 from geopool.figures import points
 from geopool.figures.layout import SLANTED
 from geopool.tables.printing import label
@@ -53,7 +53,7 @@ def draw(ds: xr.Dataset) -> Figure:
 def _name_lines(figure: Figure, ds: xr.Dataset, axes: list[str]) -> None:
     handles, labels = figure.axes[0].get_legend_handles_labels()
     shown = f" ({len(labels)} of {ds.converged.size})" * (len(labels) < ds.converged.size)
-    title = literal(", ".join(axes)) + shown
+    title = "\n".join(_called(ds, dim) for dim in axes) + shown
     figure.legend(handles, labels, title=title, loc="outside right upper")
 
 
@@ -72,11 +72,11 @@ def _fronts(ds: xr.Dataset, lines: list[_Line], axes: list[str]) -> Figure:
             look: dict[str, Any] = {"color": colour, "marker": marker, "markersize": 4.5}
             ax.plot(x[on][order], height[on][order], linewidth=0.8, label=words, **look)
             ax.plot(x[off], height[off], linestyle="", markerfacecolor="white", **look)
-            ax.set_xlabel(literal(second))
-    front.set(title="Pareto front", ylabel=literal(first))
+            ax.set_xlabel(_called(ds, second))
+    front.set(title="Pareto front", ylabel=_called(ds, first))
     for ax, name in zip(panels, names, strict=True):
         _rescale(ax, "y", ds[f"{name}_opt"].values)
-        ax.set(title=literal(f"{name} along the front"), ylabel=literal(name))
+        ax.set(title="Along the front", ylabel=_called(ds, name))
     if int(ds.runs_used.max()) > 1:
         note = "Means of fresh runs, with standard errors. Hollow: off the front on those runs."
         figure.supxlabel(note, fontsize=7)
@@ -114,7 +114,7 @@ def _profiles(ax: Axes, lines: list[_Line], name: str, objective: str) -> None:
         ax.set_yscale("symlog", linthresh=1)
         ax.set_ylim(bottom=0.8 * losses.min() - 0.05)
     title = "On fresh runs (thick: tied with the best)"
-    ax.set(title=title, xlabel=literal(name), ylabel=literal(objective))
+    ax.set(title=title, xlabel=_called(cell, name), ylabel=_called(cell, objective))
 
 
 def _paths(ax: Axes, lines: list[_Line], name: str) -> None:
@@ -126,7 +126,7 @@ def _paths(ax: Axes, lines: list[_Line], name: str) -> None:
             ax.plot(path, look, color=colour, marker=marker, markersize=2.5, linewidth=0.9)
     _rescale(ax, "y", np.array([line.cells[f"path_{name}"] for line in lines]))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.set(title="Descents (solid: the best)", xlabel="step", ylabel=literal(name))
+    ax.set(title="Descents (solid: the best)", xlabel="step", ylabel=_called(cell, name))
 
 
 def _curves(panels: list[Axes], ds: xr.Dataset, axes: list[str]) -> None:
@@ -152,11 +152,11 @@ def _curves(panels: list[Axes], ds: xr.Dataset, axes: list[str]) -> None:
         _rescale(
             ax, "y", ds[[f"{name}_{part}" for part in ("low", "opt", "high")]].to_dataarray().values
         )
-        ax.set(title=literal(f"Best {name}, with its range"), ylabel=literal(name))
-    panels[-1].set(title="At the best", ylabel=literal(objective))
+        ax.set(title="The best value, with its range", ylabel=_called(ds, name))
+    panels[-1].set(title="At the best", ylabel=_called(ds, objective))
     panels[-1].set_ylim(bottom=min(0, panels[-1].get_ylim()[0]))
     for ax in panels:
-        ax.set_xlabel(literal(along))
+        ax.set_xlabel(_called(ds, along))
         if numeric:
             _rescale(ax, "x", ds[along].values)
         elif max(map(len, x)) * len(x) > 30:
@@ -165,7 +165,11 @@ def _curves(panels: list[Axes], ds: xr.Dataset, axes: list[str]) -> None:
             ax.set_xticks(x, map(str, x))
             ax.xaxis.set_minor_locator(NullLocator())
     if others:
-        panels[-1].legend(title=literal(", ".join(others)))
+        panels[-1].legend(title=", ".join(_called(ds, dim) for dim in others))
+
+
+def _called(ds: xr.Dataset, name: str) -> str:
+    return literal(axis_label(ds, name))
 
 
 def _at_best(cells: xr.Dataset, objective: str, part: str = "") -> xr.DataArray:

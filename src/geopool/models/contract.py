@@ -23,6 +23,8 @@ class Output:
     """For an output of 0 or 1 that users must hear of: what to print after "In 3 of 50 runs,"."""
     blanks: bool = False
     """Whether NaN means that a run has no value. Summaries then cover the other runs, `m_runs`."""
+    label: str = field(default="", compare=False)
+    """What a figure's axis calls it. Unset, that is its name, with spaces for underscores."""
 
 
 @dataclass(frozen=True)

@@ -40,13 +40,18 @@ def read_kinds(given: Any) -> tuple[str, ...]:
 KEY = Key("kinds", None, read_kinds, "names of the kinds in a mixed community", "setting")
 
 _ABOUT = "share of the agents; unset kinds split what is left"
-SHARE = Key("share", None, Number(0, 1), _ABOUT, "number", leading=True)
+SHARE = Key("share", None, Number(0, 1), _ABOUT, "number", leading=True, label="share of agents")
 
 
 def kind_keys(names: Iterable[str], own: Iterable[Key]) -> tuple[Key, ...]:
     """The keys that these kinds add: for each, its share and its `own` value of some keys."""
     keys = (SHARE, *own)
-    return tuple(replace(k, name=f"{name}_{k.name}", default=None) for name in names for k in keys)
+    return tuple(_of_kind(key, name) for name in names for key in keys)
+
+
+def _of_kind(key: Key, kind: str) -> Key:
+    label = f"{key.label or key.name.replace('_', ' ')} ({kind})"
+    return replace(key, name=f"{kind}_{key.name}", default=None, label=label)
 
 
 def refuse_strangers(given: Iterable[str], names: Collection[str], only: Iterable[str]) -> None:

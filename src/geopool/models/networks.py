@@ -99,7 +99,7 @@ _REWIRE = "chance that a small world's edge is rewired"
 KEYS = (
     _NETWORK,
     Key("degree", 4, Number(1, MAX_AGENTS, whole=True), "contacts of each agent, on average"),
-    Key("rewire", 0.1, Number(0, 1), _REWIRE, "number", leading=True),
+    Key("rewire", 0.1, Number(0, 1), _REWIRE, "number", leading=True, label="chance of rewiring"),
     _DIRECTED,
     _WEIGHTED,
     Key("isolates", False, flag, "allow more agents than a list of edges names", "setting"),

@@ -11,7 +11,7 @@ import numpy as np
 from geopool.errors import InputError
 from geopool.imports import code_digest
 from geopool.keys import Key, Named, label_of
-from geopool.models import BUILT_IN, Job, Kernel
+from geopool.models import BUILT_IN, Job, Kernel, Output
 from geopool.platforms import PLATFORMS
 from geopool.results import CODE, USUAL_PROBLEM, provenance
 from geopool.sweeps.config import Config, dimension_rank
@@ -87,6 +87,7 @@ class Plan:
         runs = config.values["runs"] if random else 1
         outputs = {name: output for kernel in kernels for name, output in kernel.outputs.items()}
         keys = sorted((x for x in config.keys.values() if x.role != "setting"), key=dimension_rank)
+        described: list[tuple[str, Key | Output]] = [*config.keys.items(), *outputs.items()]
         attrs = provenance(self.kind, config.recipe(self.ignored)) | {
             "device": device,
             "platform": self.platform,
@@ -100,6 +101,7 @@ class Plan:
             ),
             "keys": json.dumps({key.name: key.name not in self.ignored for key in keys}),
             "ignored": json.dumps(self._ignored_in_part()),
+            "axis_labels": json.dumps({name: x.label for name, x in described if x.label}),
             "identity": json.dumps(self._identity()),
         }
         infos = {job: self._info(job) for job in self.built}

@@ -31,8 +31,7 @@ def draw(ds: xr.Dataset) -> Figure | None:
         "disagreement": "Disagreement in the end",
         "rounds": "Rounds of learning",
     }
-    label = "spread of the priors" if x == "spread" else x
-    figure = curves(ds, x, label, titles)
+    figure = curves(ds, x, titles)
     top = max(panel.get_ylim()[1] for panel in figure.axes[:2])
     for panel in figure.axes[:2]:
         panel.set_ylim(0, top)

@@ -97,7 +97,14 @@ KEYS = (
     Key("partitions", "random", _read_partitions, "random, or each agent's cells", "setting"),
     Key("event", "random", _read_event, "random, or a list of worlds", "setting"),
     Key("prior", "uniform", _read_prior, "uniform, random, or a table", tabular=True),
-    Key("spread", 0, Number(0, 20), "how far agents' log priors stray; 0 for not at all", "number"),
+    Key(
+        "spread",
+        0,
+        Number(0, 20),
+        "how far agents' log priors stray; 0 for not at all",
+        "number",
+        label="spread of the priors",
+    ),
     Key(
         "world",
         None,

@@ -19,14 +19,24 @@ from geopool.models.contract import Job, Kernel, Model, Output
 from geopool.models.simple import simple_kernel
 
 OUTPUTS = {
-    "rounds": Output("rounds in which somebody's partition was refined"),
+    "rounds": Output(
+        "rounds in which somebody's partition was refined", label="rounds of learning"
+    ),
     "rounds_to_settle": Output("the round from which no announcement changes"),
     "disagreement": Output("range of the final posteriors", better="low"),
-    "disagreement_before": Output("range of the posteriors before anyone speaks"),
+    "disagreement_before": Output(
+        "range of the posteriors before anyone speaks", label="disagreement at first"
+    ),
     "shortfall": Output("distance from what sharing all evidence would give", better="low"),
     "posterior": Output("final posterior of the event", ("agent",)),
-    "p_shared": Output("posterior of the event on everyone's evidence", ("agent",)),
-    "dialogue": Output("announced posterior of the event", ("round", "agent")),
+    "p_shared": Output(
+        "posterior of the event on everyone's evidence",
+        ("agent",),
+        label="posterior on all evidence",
+    ),
+    "dialogue": Output(
+        "announced posterior of the event", ("round", "agent"), label="announced posterior"
+    ),
 }
 
 

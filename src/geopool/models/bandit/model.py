@@ -36,22 +36,60 @@ KEYS = (
     *kernel.shared_keys(10, None, "; unset is 100,000, or 10,000 with beta"),
     Key("beliefs", "two", one_of(*ROUNDS), "two hypotheses, or beta", problem=True),
     Key("order", "in_turn", one_of("in_turn", "together"), "mistrust's: in_turn or together"),
-    Key("advantage", 0.001, _ADVANTAGE, "the better arm's extra chance", "number", problem=True),
-    Key("trials", 1000, _TRIALS, "an agent's trials in a round", "number", problem=True),
-    Key("threshold", 0.99, Number(0.5, 1), "the credence that counts as sure", "number"),
+    Key(
+        "advantage",
+        0.001,
+        _ADVANTAGE,
+        "the better arm's extra chance",
+        "number",
+        problem=True,
+        label="better arm's advantage",
+    ),
+    Key(
+        "trials",
+        1000,
+        _TRIALS,
+        "an agent's trials in a round",
+        "number",
+        problem=True,
+        label="trials per round",
+    ),
+    Key(
+        "threshold",
+        0.99,
+        Number(0.5, 1),
+        "the credence that counts as sure",
+        "number",
+        label="credence threshold",
+    ),
     Key("mistrust", None, Number(0, 10**9), "the discount for each unit of disagreement", "number"),
-    Key("max_prior", 4, Number(1e-9, 10**9), "the largest of beta's first a and b", "number"),
+    Key(
+        "max_prior",
+        4,
+        Number(1e-9, 10**9),
+        "the largest of beta's first a and b",
+        "number",
+        label="largest prior count",
+    ),
 )
 
 OUTPUTS = {
-    "true_consensus": Output("1 if everyone settled on the better arm", better="high"),
-    "false_consensus": Output("1 if everyone settled on the worse arm", better="low"),
-    "polarized": Output("1 if two sides ended too far apart to listen", better="low"),
+    "true_consensus": Output(
+        "1 if everyone settled on the better arm", better="high", label="chance of true consensus"
+    ),
+    "false_consensus": Output(
+        "1 if everyone settled on the worse arm", better="low", label="chance of false consensus"
+    ),
+    "polarized": Output(
+        "1 if two sides ended too far apart to listen", better="low", label="chance of polarization"
+    ),
 }
 
 PATHS = {
     "two": {"credences": Output("credence that the new arm is better", ("agent",))},
-    "beta": {"lead": Output("estimated lead of the better arm", ("agent",))},
+    "beta": {
+        "lead": Output("estimated lead of the better arm", ("agent",), label="estimated lead")
+    },
 }
 
 RANGES = {

@@ -17,4 +17,4 @@ def draw(ds: xr.Dataset) -> Figure | None:
         return None
     if ds.within.size == 1:
         titles["p_soon"] = f"Chance of a bus within {ds.within.item():g} min"
-    return curves(ds, "wait", "minutes waited", titles)
+    return curves(ds, "wait", titles)

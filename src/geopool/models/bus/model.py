@@ -20,21 +20,52 @@ _minutes = Number(0, 10**9)
 _gap = Number(0, 10**9, above=True)
 
 KEYS = (
-    Key("wait", 5, _minutes, "minutes waited so far", "number", problem=True),
-    Key("stopped", 0.1, Number(0, 1), "the prior that the buses have stopped", "number"),
-    Key("gap_min", 3, _minutes, "the shortest that the gap between buses may be", "number"),
-    Key("gap_max", 9, _gap, "the longest that it may be", "number"),
-    Key("within", 2, _minutes, "the next few minutes, for p_soon", "number", problem=True),
+    Key(
+        "wait", 5, _minutes, "minutes waited so far", "number", problem=True, label="minutes waited"
+    ),
+    Key(
+        "stopped",
+        0.1,
+        Number(0, 1),
+        "the prior that the buses have stopped",
+        "number",
+        label="prior that buses stopped",
+    ),
+    Key(
+        "gap_min",
+        3,
+        _minutes,
+        "the shortest that the gap between buses may be",
+        "number",
+        label="shortest gap",
+    ),
+    Key("gap_max", 9, _gap, "the longest that it may be", "number", label="longest gap"),
+    Key(
+        "within",
+        2,
+        _minutes,
+        "the next few minutes, for p_soon",
+        "number",
+        problem=True,
+        label="minutes ahead",
+    ),
     table_key("gaps", "a table of your own prior on the gap: gap, prior"),
 )
 
 OUTPUTS = {
-    "p_stopped": Output("probability that the buses have stopped"),
-    "p_running": Output("probability that they still run"),
-    "p_soon": Output("chance of a bus in the next few minutes"),
-    "p_soon_if_running": Output("chance of a bus in the next few minutes, if they run"),
-    "further_wait": Output("expected further wait in minutes, if they run"),
-    "expected_gap": Output("expected gap in minutes, if they run"),
+    "p_stopped": Output(
+        "probability that the buses have stopped", label="chance that buses stopped"
+    ),
+    "p_running": Output("probability that they still run", label="chance that buses run"),
+    "p_soon": Output("chance of a bus in the next few minutes", label="chance of a bus soon"),
+    "p_soon_if_running": Output(
+        "chance of a bus in the next few minutes, if they run",
+        label="chance of a bus soon, if they run",
+    ),
+    "further_wait": Output(
+        "expected further wait in minutes, if they run", label="further wait in minutes"
+    ),
+    "expected_gap": Output("expected gap in minutes, if they run", label="expected gap in minutes"),
 }
 
 

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from geopool.drawing import COLOURS, WIDTH, is_numeric, literal, plain_log_ticks
+from geopool.drawing import COLOUR_BAR, COLOURS, WIDTH, is_numeric, literal, plain_log_ticks
 from geopool.tables.printing import key_values, label
 
 MOST_ROUNDS = 600
@@ -54,7 +54,9 @@ def draw(ds: xr.Dataset) -> Figure | None:
     edges = np.concatenate([[0.75 * when[0]], (when[1:] + when[:-1]) / 2, [when[-1] + step / 2]])
     mesh = members.pcolormesh(edges, np.arange(len(order) + 1), opinions.T[order], rasterized=True)
     members.set(ylabel="agents, by camp", yticks=[])
-    figure.colorbar(mesh, cax=members.inset_axes((1.015, 0, 0.015, 1)), label=meaning)
+    figure.colorbar(
+        mesh, cax=members.inset_axes((1.015, 0, 0.015, 1), label=COLOUR_BAR), label=meaning
+    )
 
     count.plot(when, ds["camps_by_round"], drawstyle="steps-mid")
     count.set(xlabel="round", ylabel="camps", xlim=edges[[0, -1]], ylim=(0, None))
@@ -62,7 +64,7 @@ def draw(ds: xr.Dataset) -> Figure | None:
     plain_log_ticks(count.xaxis)
     unchecked = ", unchecked" * ds.attrs["check"].startswith("Not")
     cell = key_values(json.loads(ds.attrs["cell"]))
-    paths.set_title(literal(f"{cell}: brier {float(ds['brier']):.4g}{unchecked}"))
+    paths.set_title(literal(f"{cell}: Brier score {float(ds['brier']):.4g}{unchecked}"))
     return figure
 
 

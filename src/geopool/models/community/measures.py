@@ -62,6 +62,9 @@ class Measure:
     reads_ideal: bool = False
     watches: bool = False
     """Whether it counts a rule's NaNs, and so is an error and not a result."""
+    label: str = ""
+    round_label: str = ""
+    """What an axis calls one round's reading, if `label` would be wrong for that."""
 
     @property
     def personal(self) -> bool:
@@ -71,11 +74,12 @@ class Measure:
     @property
     def help(self) -> str:
         """What the measure of a whole run is."""
+        event = self.reading.removeprefix("whether ")
         return {
             "sum": f"{self.reading}, summed over rounds",
             "last": f"{self.reading}, in the last round",
-            "first": f"{self.reading}: the first such round, or rounds + 1 if there is none",
-            "never": f"{self.reading}: 1 if there is no such round",
+            "first": f"the first round in which {event}, or rounds + 1 if there is none",
+            "never": f"1 if there is no round in which {event}",
         }[self.over_rounds]
 
 
@@ -96,14 +100,16 @@ def add_reading(measure: Measure, so_far: Array, reading: Array, now: Array) -> 
             return jnp.where(now == 0, 1, so_far) * (1 - reading)
 
 
-def scored(rule: Rule) -> Measure:
+def scored(rule: Rule, label: str = "") -> Measure:
     """The measure of a score: the agents' mean, summed over rounds."""
 
     def read(scene: Scene, weights: Array) -> Array:
         return _mean(_score(rule, scene, scene.pooled), weights)
 
     about = f"mean {rule.name.replace('_', ' ')}"
-    return Measure(rule.name, about, read, rule=rule, parameters=tuple(rule.parameters))
+    return Measure(
+        rule.name, about, read, rule=rule, parameters=tuple(rule.parameters), label=label
+    )
 
 
 def by_agent(measure: Measure) -> Measure:
@@ -212,12 +218,13 @@ def _credences(scene: Scene, _: Array) -> Array:
     return scene.by_agent(scene.pooled.p).swapaxes(0, 1)
 
 
-BRIER = scored(rules.brier)
+BRIER = scored(rules.brier, "Brier score")
 STUCK = Measure(
     "stuck",
     "agents who kept their credence because every hypothesis was ruled out",
     lambda scene, weights: _count(scene.stuck, weights),
     better=None,
+    label="stuck agents",
 )
 FARTHEST = Measure(
     "farthest distance",
@@ -236,20 +243,64 @@ _WRONG = "whether all agents give one false hypothesis over half their credence"
 MEASURES: dict[str, tuple[Measure, ...]] = {
     "brier": (BRIER,),
     "log_score": (scored(rules.log_score),),
-    "rps": (scored(rules.rps),),
-    "brier_before": (Measure("brier_before", "mean brier before pooling", _brier_before),),
-    "gap": (Measure("gap", f"mean squared distance from {_IDEAL}", _gap, reads_ideal=True),),
+    "rps": (scored(rules.rps, "ranked probability score"),),
+    "brier_before": (
+        Measure(
+            "brier_before",
+            "mean brier before pooling",
+            _brier_before,
+            label="Brier score before pooling",
+        ),
+    ),
+    "gap": (
+        Measure(
+            "gap",
+            f"mean squared distance from {_IDEAL}",
+            _gap,
+            reads_ideal=True,
+            label="gap from the ideal",
+        ),
+    ),
     "scaled_gap": (
-        Measure("scaled_gap", _SCALED, _scaled_gap, parameters=("scale",), reads_ideal=True),
+        Measure(
+            "scaled_gap",
+            _SCALED,
+            _scaled_gap,
+            parameters=("scale",),
+            reads_ideal=True,
+            label="gap from scaled agents",
+        ),
     ),
     "brier_scaled": (
-        Measure("brier_scaled", f"brier of {_IDEAL}", _brier_scaled, "sum", None, reads_ideal=True),
+        Measure(
+            "brier_scaled",
+            f"brier of {_IDEAL}",
+            _brier_scaled,
+            "sum",
+            None,
+            reads_ideal=True,
+            label="Brier score of the ideal",
+        ),
     ),
     "speed": (
-        Measure("speed", _RIGHT, _majority_right, "first", parameters=("threshold",)),
-        Measure("speed_missed", _RIGHT, _majority_right, "never"),
+        Measure(
+            "speed",
+            _RIGHT,
+            _majority_right,
+            "first",
+            parameters=("threshold",),
+            label="rounds to a right majority",
+            round_label="chance of a right majority",
+        ),
+        Measure(
+            "speed_missed", _RIGHT, _majority_right, "never", label="chance of no right majority"
+        ),
     ),
-    "wrong_consensus": (Measure("wrong_consensus", _WRONG, _wrong_consensus, "last"),),
+    "wrong_consensus": (
+        Measure(
+            "wrong_consensus", _WRONG, _wrong_consensus, "last", label="chance of wrong consensus"
+        ),
+    ),
     "camps": (Measure("camps", "opinion camps", _camps, "last", None, parameters=("camp_width",)),),
     "true_hypothesis": (Measure("true_hypothesis", _PLACE, _true_hypothesis, "last", None),),
     "credences": (

@@ -190,7 +190,11 @@ def _outputs(program: Program, measure: Measure) -> Iterator[tuple[str, Output]]
             name = f"{measure.name}_by_{'_'.join(by)}" if by else measure.name
             about = f"{measure.reading}, in each recorded round" if "round" in by else measure.help
             better = None if "round" in by and measure.over_rounds == "first" else measure.better
-            yield name, Output(about, (*by, *measure.dims), better, blanks="kind" in by)
+            label = measure.round_label if "round" in by and measure.round_label else measure.label
+            yield (
+                name,
+                Output(about, (*by, *measure.dims), better, blanks="kind" in by, label=label),
+            )
 
 
 def _compute(

@@ -24,7 +24,13 @@ _RATE = "flips that each agent sees in a round; 0.25 is one in every fourth roun
 KEYS = (
     Key("listens", None, flag, "false for agents who never pool"),
     Key("trust", None, WEIGHT, "a factor on the weight that others give these agents", "number"),
-    Key("announces", None, one_of("credence", "prior"), "what others hear: credence or prior"),
+    Key(
+        "announces",
+        None,
+        one_of("credence", "prior"),
+        "what others hear: credence or prior",
+        label="announcement",
+    ),
     Key("flips_per_round", None, Number(0, MAX_FLIPS), _RATE, "number", problem=True, leading=True),
 )
 """The other keys that a kind has, besides its share."""

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from geopool.drawing import (
+    axis_label,
     draw_lines,
     few_lines,
     is_whole,
@@ -35,11 +36,10 @@ def draw(ds: xr.Dataset) -> Figure | None:
     shown = [("", first)]
     if x:
         draw_lines(panels[0], ds, "p_win", x)
-        label = "correlation between states" if x == "correlation" else "shared error, in points"
-        panels[0].set(xlabel=label, title="Chance of winning")
+        panels[0].set(xlabel=axis_label(ds, x), title="Chance of winning")
         legend_below(figure, panels[0])
         ends = first[x].min().item(), first[x].max().item()
-        shown = [(f"{x} = {end:g}", first.sel({x: end})) for end in ends]
+        shown = [(f"{x.replace('_', ' ')} = {end:g}", first.sel({x: end})) for end in ends]
 
     _totals(panels[-2], shown)
     _decisive(panels[-1], shown)

@@ -26,13 +26,17 @@ MAX_UNCERTAIN = 22
 """The most uncertain states that may be enumerated."""
 
 OUTPUTS = {
-    "p_win": Output("chance of winning"),
-    "p_tie": Output("chance of a tie"),
-    "p_lose": Output("chance of losing"),
+    "p_win": Output("chance of winning", label="chance of winning"),
+    "p_tie": Output("chance of a tie", label="chance of a tie"),
+    "p_lose": Output("chance of losing", label="chance of losing"),
     "expected_votes": Output("expected votes"),
-    "distribution": Output("chance of each total of votes", ("votes",)),
-    "decisive": Output("chance that the win turns on a state", ("state",)),
-    "p_state": Output("chance of winning a state", ("state",)),
+    "distribution": Output(
+        "chance of each total of votes", ("votes",), label="chance of the total"
+    ),
+    "decisive": Output(
+        "chance that the win turns on a state", ("state",), label="chance of being decisive"
+    ),
+    "p_state": Output("chance of winning a state", ("state",), label="chance of winning a state"),
 }
 _META_MARGIN = Output("meta-margin: the lead, in points, over an even race")
 

@@ -11,7 +11,9 @@ from scipy.special import betaincinv
 
 from geopool.drawing import (
     COLOURS,
+    NOTED,
     WIDTH,
+    axis_label,
     draw_lines,
     legend_below,
     literal,
@@ -50,7 +52,7 @@ def draw(ds: xr.Dataset) -> Figure | None:
         panel.locator_params("x", integer=True)
     grid[-1, -1].set_xlabel("populations taken over")
     legend_below(figure, grid[0, 0])
-    figure.legends[0].set_title(NOTE)
+    figure.legends[0].set(title=NOTE, gid=NOTED)
     return figure
 
 
@@ -62,7 +64,7 @@ def _traits(ds: xr.Dataset) -> dict[str, int]:
 
 
 def _draw_traits(panel: Axes, cell: xr.Dataset, traits: dict[str, int]) -> None:
-    names = [name.removesuffix("_by_generation") for name in traits]
+    names = [axis_label(cell, name) for name in traits]
     for name, kind in traits.items():
         draw_lines(panel, cell, name, "generation")
         for artist in (panel.lines[-1], *panel.collections[-1:]):

@@ -23,13 +23,21 @@ FEWEST = 32
 _UNDECIDED = "no kind had taken over by the last generation"
 
 _BY_KIND = {
-    "takeover": Output("1 if the whole last generation has parents of this kind", ("kind",)),
+    "takeover": Output(
+        "1 if the whole last generation has parents of this kind",
+        ("kind",),
+        label="chance of takeover",
+    ),
     "final_share": Output("share of the last generation", ("kind",)),
     "share": Output("share of the agents", ("generation", "kind")),
 }
 _OVERALL = {
-    "undecided": Output(f"1 if {_UNDECIDED}", notice=_UNDECIDED),
-    "takeover_time": Output("the generation from which one kind has taken over", blanks=True),
+    "undecided": Output(f"1 if {_UNDECIDED}", notice=_UNDECIDED, label="chance of no takeover"),
+    "takeover_time": Output(
+        "the generation from which one kind has taken over",
+        blanks=True,
+        label="generations to takeover",
+    ),
 }
 
 
@@ -42,7 +50,10 @@ def build(job: Job) -> Kernel:
         raise InputError("evolution cannot be tuned: give the key a list, or make it a trait")
     games = Games(job)
     # One number for each run is what `sem` and `until` can stop on.
-    each = {f"{kind}_takeover": Output(f"1 if {kind} took over") for kind in values["kinds"]}
+    each = {
+        f"{kind}_takeover": Output(f"1 if {kind} took over", label=f"chance of takeover ({kind})")
+        for kind in values["kinds"]
+    }
     outputs = _BY_KIND | each | _OVERALL
     for name, output in games.recorded.items():
         outputs[f"{name}_by_generation"] = replace(output, dims=("generation",), notice="")

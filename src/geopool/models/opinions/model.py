@@ -22,9 +22,16 @@ from geopool.models.stopping.kernel import Cost, Drawn, Population
 
 OUTPUTS = {
     "clusters": Output("clusters of opinion at the end", better="low"),
-    "converted": Output("agents who end at the campaigners' opinion", better="low"),
-    "error": Output("mean squared distance from the truth, at the end", better="low"),
-    "summed_error": Output("mean squared distance from the truth, summed over the rounds played"),
+    "converted": Output(
+        "agents who end at the campaigners' opinion", better="low", label="agents converted"
+    ),
+    "error": Output(
+        "mean squared distance from the truth, at the end", better="low", label="squared error"
+    ),
+    "summed_error": Output(
+        "mean squared distance from the truth, summed over the rounds played",
+        label="summed squared error",
+    ),
 }
 BY_KIND = {
     "error_by_kind": Output(OUTPUTS["error"].help, ("kind",), "low", blanks=True),
@@ -65,22 +72,31 @@ MEASURES = Key(
     "setting",
 )
 OWN = (
-    _number("epsilon", 0.2, _WIDTH, "the farthest opinion that an agent heeds"),
-    _number("pull", 0, Number(0, 1), "the weight of the truth in each round"),
+    _number("epsilon", 0.2, _WIDTH, "the farthest opinion that an agent heeds", label="radius ε"),
+    _number(
+        "pull", 0, Number(0, 1), "the weight of the truth in each round", label="pull of the truth"
+    ),
 )
 """The keys that a kind may set for itself."""
 
 KEYS = (
     *kernel.shared_keys(50, 10_000),
     START,
-    _number("start_low", 0, _OPINION, "the lowest start"),
-    _number("start_high", 1, _OPINION, "the highest start"),
+    _number("start_low", 0, _OPINION, "the lowest start", label="lowest start"),
+    _number("start_high", 1, _OPINION, "the highest start", label="highest start"),
     kinds.KEY,
     *OWN,
     _number("truth", 0.7, _OPINION, "the true value"),
     _number("noise", 0, _WIDTH, "the most by which a sight of the truth errs", problem=True),
     _number("campaigners", 0, _COUNT, "further agents, who never move", problem=True),
-    _number("campaign", 1, _OPINION, "the campaigners' opinion", problem=True),
+    _number(
+        "campaign",
+        1,
+        _OPINION,
+        "the campaigners' opinion",
+        problem=True,
+        label="campaigners' opinion",
+    ),
     _number("tolerance", 1e-5, _WIDTH, "a run stops once nobody moves more than this"),
     _number("cluster_width", 1e-3, _WIDTH, "opinions this close count as one", problem=True),
     MEASURES,

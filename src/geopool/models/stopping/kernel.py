@@ -33,6 +33,7 @@ OUTPUTS = {
         "1 if the run had not stopped after all its rounds",
         better="low",
         notice="the agents had not settled by the limit of rounds",
+        label="chance of not stopping",
     ),
     "rounds_taken": Output("rounds played", better="low"),
 }

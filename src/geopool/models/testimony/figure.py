@@ -44,11 +44,13 @@ def draw(ds: xr.Dataset) -> Figure | None:
         panels[2].set_title("Each listener against\nthe one marked ★")
         belief = _map(panels[0], ds.p_claim, "prior", "unreliable", vmin=0, vmax=1)
         panels[0].set_title("Belief in the claim\nafter the reports")
-        figure.colorbar(belief, ax=panels[0], location="bottom", label="p_claim", aspect=12)
+        figure.colorbar(
+            belief, ax=panels[0], location="bottom", label="belief in the claim", aspect=12
+        )
         for panel in panels[::2]:
             panel.plot(marked.prior, marked.unreliable, "w*", ms=10, mec="k", clip_on=False)
             panel.set(xlabel="prior in the claim", ylabel="prior in an unreliable witness")
-    label = "difference in p_claim, after ÷ before (red widens, blue narrows)"
+    label = "difference in belief, after ÷ before (red widens, blue narrows)"
     figure.colorbar(mesh, ax=panels[both:], location="bottom", label=label, aspect=28)
     return figure
 

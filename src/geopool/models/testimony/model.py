@@ -20,8 +20,22 @@ _chance = Number(0, 1)
 _count = Number(0, 10**12, whole=True)
 
 KEYS = (
-    Key("prior", 1e-12, _chance, "the prior probability of the claim", "number"),
-    Key("unreliable", 1e-6, _chance, "the prior that the witness is unreliable", "number"),
+    Key(
+        "prior",
+        1e-12,
+        _chance,
+        "the prior probability of the claim",
+        "number",
+        label="prior in the claim",
+    ),
+    Key(
+        "unreliable",
+        1e-6,
+        _chance,
+        "the prior that the witness is unreliable",
+        "number",
+        label="prior in unreliability",
+    ),
     Key(
         "tosses",
         100,
@@ -31,18 +45,43 @@ KEYS = (
         problem=True,
     ),
     Key("reports", 1, _count, "reports, all from the one witness", "number", problem=True),
-    Key("if_true", 0.9, _chance, "chance of a reliable report if the claim is true", "number"),
-    Key("if_false", None, _chance, "the same if it is false; unset is 2^-tosses", "number"),
-    Key("if_unreliable", 0.9, _chance, "chance of a report from an unreliable witness", "number"),
+    Key(
+        "if_true",
+        0.9,
+        _chance,
+        "chance of a reliable report if the claim is true",
+        "number",
+        label="chance of a report if true",
+    ),
+    Key(
+        "if_false",
+        None,
+        _chance,
+        "the same if it is false; unset is 2^-tosses",
+        "number",
+        label="chance of a report if false",
+    ),
+    Key(
+        "if_unreliable",
+        0.9,
+        _chance,
+        "chance of a report from an unreliable witness",
+        "number",
+        label="chance of a report if unreliable",
+    ),
     table_key("theories", "a table of your own theories: theory, prior, likelihood, claim"),
 )
 
 OUTPUTS = {
-    "p_claim": Output("probability of the claim"),
-    "p_doubt": Output("probability that the claim is false"),
-    "p_unreliable": Output("probability that the witness is unreliable"),
-    "log_odds": Output("log odds on the claim"),
-    "log_odds_unreliable": Output("log odds on an unreliable witness"),
+    "p_claim": Output("probability of the claim", label="probability of the claim"),
+    "p_doubt": Output("probability that the claim is false", label="probability that it is false"),
+    "p_unreliable": Output(
+        "probability that the witness is unreliable", label="probability of unreliability"
+    ),
+    "log_odds": Output("log odds on the claim", label="log odds on the claim"),
+    "log_odds_unreliable": Output(
+        "log odds on an unreliable witness", label="log odds on unreliability"
+    ),
 }
 
 
