@@ -1,6 +1,7 @@
 """Sampled designs, and the sensitivity of a measure to their keys."""
 
 import json
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -83,8 +84,24 @@ def test_more_samples_and_runs_extend_a_result(tmp_path):
     grown = geopool.sweep(**keys, samples=20, runs=3)
     assert sum(computed) == 2 * (20 * 3 - 8 * 2)
     xr.testing.assert_equal(grown, geopool.sweep(**keys | {"out": None}, samples=20, runs=3))
-    with pytest.raises(InputError, match="different result"):
+    with pytest.raises(InputError, match=r"different result \(it differs in design\)"):
         geopool.sweep(**keys, samples=20, runs=3, design="lhs")
+    with pytest.raises(InputError, match="it has more samples: 20"):
+        geopool.sweep(**keys, samples=8, runs=2)
+    assert geopool.best_cells(grown).attrs["tied"].endswith("(3 runs)")
+    assert geopool.best_cells(grown, point=0).attrs["tied"].endswith("(3 paired runs)")
+
+
+def test_a_key_that_some_cells_ignore_has_no_share_in_them():
+    keys = {"x": "0..1:uniform", "y": "0..1:uniform", "size": [2, 3], "runs": 2}
+
+    def build(job):
+        return replace(NOISE.build(job), ignores=["y"] * (job.values["size"] == 2))
+
+    ds = geopool.sweep(model=replace(NOISE, build=build), samples=16, design="saltelli", **keys)
+    found = geopool.sensitivity(ds).sel(key="y")
+    for name in ("first_order", "total", "total_high"):
+        assert (found[name] == 0).values.tolist() == [True, False]
 
 
 def test_the_record_remakes_the_result_and_results_combine():

@@ -157,7 +157,7 @@ def test_the_merge_runs_on_a_partition_that_admits_only_gpu_jobs(command):
     command("submit", *WORDS, "out=a.nc", *SMALL, *words, "cluster.setup=export JAX_PLATFORMS=cpu")
     until(idle)
     shown = command("status", "a.nc")
-    assert re.search("failed +the work: device=gpu, but JAX finds no GPU", shown)
+    assert re.search("state +failed: device=gpu, but JAX finds no GPU", shown)
     assert re.search("failed +the merge: cannot merge", shown)
 
 

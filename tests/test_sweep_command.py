@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import xarray as xr
-from sweep_models import WORDS
+from sweep_models import REFERENCE, WORDS
 
 from geopool.cli.main import main
 
@@ -183,6 +183,30 @@ def test_shards_status_and_merge(geopool):
     assert geopool("status", "a b.nc")[1].endswith("geopool merge 'a b.nc'\n")
     assert geopool("merge", "out=a b.nc")[1].startswith("Wrote a b.nc\n")
     assert files() == ["a b.nc"]
+
+
+def test_an_unfinished_result_is_resumed_by_its_name(geopool, monkeypatch):
+    words = [f"model={REFERENCE.replace(':NOISE', ':DRAWS')}", "lanes=4", "runs=40"]
+    with monkeypatch.context() as patch:
+        patch.setenv("DRAWS_FAIL_FROM", "20")
+        with pytest.raises(RuntimeError):
+            geopool("sweep", *words, "out=a b.nc4")
+    state, following = geopool("status")[1].splitlines()[-2:]
+    assert state.split(None, 1) == ["state", "failed: the machine is gone"]
+    assert following.endswith(" geopool sweep 'a b.nc4'")
+    assert "run_code=true" in geopool("sweep", "a b.nc4")[2]
+    assert geopool("sweep", "a b.nc4", "run_code=true")[1].startswith("Resuming a b.nc4")
+    geopool("sweep", "a b.nc4", "run_code=true", "out=again.nc")
+    xr.testing.assert_equal(*map(xr.load_dataset, ("a b.nc4", "again.nc")))
+    assert files() == ["a b.nc4", "again.nc"]
+
+
+def test_a_table_names_the_cells_that_were_picked(geopool):
+    geopool("sweep", *WORDS, "runs=3", "out=a.nc")
+    assert geopool("best", "a.nc", "y=2", "x=[0,1]")[1].startswith("Lowest value where y=2 (")
+    geopool("compare", "a.nc", "size=3", "x=0", "vs", "x=1", "out=a.tex")
+    assert "at x=1 where size=3 (3 paired runs)" in Path("a.tex").read_text()
+    assert "& $-$" in " ".join(Path("a.tex").read_text().split())
 
 
 @pytest.mark.parametrize(

@@ -197,9 +197,8 @@ def _parse_override(word: str) -> Any:
 def _find_config(name: str, folders: Sequence[Path]) -> Path:
     if path := find(name, folders or [Path()]):
         return path
-    raise InputError(
-        f"--config-name {name} is not in {', '.join(map(str, folders)) or 'this folder'}"
-    )
+    where = ", ".join(map(str, folders)) or "this folder: give its folder with --config-dir"
+    raise InputError(f"--config-name {name} is not in {where}")
 
 
 # Multirun
@@ -348,8 +347,12 @@ def interpolate(
             so_far = request._replace(keys=rest, typed=request.typed.intersection(rest))
             fill({**defaults(so_far), "experiment": request.name} | known)
     except errors.OmegaConfBaseException as error:
-        raise InputError(f"cannot fill in {error.full_key}: {str(error).splitlines()[0]}") from None
+        raise _unfilled(error) from None
     return request._replace(keys=request.keys | filled)
+
+
+def _unfilled(error: Any) -> InputError:
+    return InputError(f"cannot fill in {error.full_key}: {str(error).splitlines()[0]}")
 
 
 def escape(value: Any) -> Any:
@@ -378,9 +381,7 @@ def _plain(value: Any) -> Any:
         try:
             return omegaconf.OmegaConf.to_container(item, resolve=True, throw_on_missing=True)
         except omegaconf.errors.OmegaConfBaseException as error:
-            raise InputError(
-                f"cannot fill in {error.full_key}: {str(error).splitlines()[0]}"
-            ) from None
+            raise _unfilled(error) from None
 
     return _map(value, convert)
 

@@ -57,7 +57,7 @@ def provenance(kind: str, recipe: Mapping[str, Any]) -> dict[str, Any]:
 
 
 @contextmanager
-def writing(path: str | Path) -> Iterator[None]:
+def reporting_failure(path: str | Path) -> Iterator[None]:
     """Report a failure to write `path`, such as a full disk, in one line."""
     try:
         yield
@@ -76,7 +76,7 @@ def replacing(path: str | Path) -> Iterator[Path]:
     prefix = f".geopool-{_short(target.name)}-"
     writer = f"{_short(platform.node())}-{os.getpid()}-{secrets.token_hex(3)}"
     beside = target.with_name(f"{prefix}{writer}.part{target.suffix}")
-    with writing(path):
+    with reporting_failure(path):
         _refuse_special(path)
         target.parent.mkdir(parents=True, exist_ok=True)
         for left in target.parent.glob(f"{prefix}*.part*"):
@@ -137,10 +137,14 @@ def check_writable(path: str | Path) -> None:
             raise InputError(f"cannot write out={path}: netCDF allows no backslash in a path")
         if target.exists() and not os.access(target, os.W_OK):
             raise InputError(f"cannot write out={path}: the file is read-only")
-        folder = next(parent for parent in target.parents if parent.exists())
-        tempfile.TemporaryFile(dir=folder).close()
+        tempfile.TemporaryFile(dir=nearest_folder(target)).close()
     except OSError as error:
         raise InputError(f"cannot write out={path}: {error.strerror}") from None
+
+
+def nearest_folder(path: Path) -> Path:
+    """The folder that a file would lie in, or else the nearest above it that exists."""
+    return next(parent for parent in path.resolve().parents if parent.exists())
 
 
 def suits_netcdf(path: PurePath) -> bool:
@@ -153,13 +157,18 @@ def check_destination(path: str | Path, recipe: Mapping[str, Any], overwrite: bo
     check_writable(path)
     if overwrite or not Path(path).exists():
         return
-    try:
-        with open_result(path) as old:
-            found = json.loads(old.attrs["config"])
-    except InputError:
-        raise occupied(path, "a file that is not a readable result") from None
+    with open_occupant(path) as old:
+        found = json.loads(old.attrs["config"])
     if changed := differences(found, json.loads(json.dumps(recipe))):
         raise occupied(path, f"a different result ({changed})")
+
+
+def open_occupant(path: str | Path) -> xr.Dataset:
+    """The result that lies where another is to be written. Any other file there is refused."""
+    try:
+        return open_result(path)
+    except InputError:
+        raise occupied(path, "a file that is not a readable result") from None
 
 
 def occupied(path: str | Path, what: str) -> OccupiedError:

@@ -20,6 +20,8 @@ from geopool.analysis.measures import (
 )
 from geopool.errors import InputError
 from geopool.intervals import LEVEL, rival_tail
+from geopool.sweeps.design import POINT
+from geopool.sweeps.sampling import drawn_by
 
 KEYS = (MEASURE, BY, BETTER, LEVEL)
 
@@ -253,8 +255,9 @@ def _gaps(
 def _caveat(measure: Estimates, level: float, goal: str) -> str:
     """What it means for a cell to be tied."""
     sure = f"cannot be told from the {goal} at {100 * level:g}% confidence"
+    own_draws = POINT in measure.sizes and drawn_by(measure.ds.attrs)
     return {
-        "paired": f"{sure} ({measure.sampling} paired runs)",
+        "paired": f"{sure} ({measure.sampling} {'paired ' * (not own_draws)}runs)",
         "unpaired": f"{sure} (unpaired, since the runs were not kept)",
         "one run": f"cannot be told from the {goal}, since one run gives no error bars",
         "exact": f"equal to the {goal}",

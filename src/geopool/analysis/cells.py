@@ -34,6 +34,8 @@ def opened(result: Result) -> Iterator[xr.Dataset]:
         yield open_result(result)
     elif checkpoint_folder(result).is_dir() and (under_way := so_far(result)) is not None:
         yield under_way
+    elif checkpoint_folder(result).is_dir() and not Path(result).expanduser().exists():
+        raise InputError(f"{result} is not finished, and has nothing to show: see geopool status")
     else:
         with open_result(result) as ds:
             yield ds
@@ -70,7 +72,15 @@ def select(ds: xr.Dataset, where: Mapping[str, Any], options: Sequence[str] = ()
             asked = (f"{k}={v}" for k, v in where.items() if k.removeprefix(PREFIX) in along)
             raise InputError(f"no {dim} of the result has {' '.join(asked)}")
         places[dim] = chosen[matching[chosen]] if chosen.ndim else chosen
-    return ds.isel(places)
+    part = ds.isel(places)
+    single = (key.removeprefix(PREFIX) for key, given in where.items() if not is_axis(given))
+    words = key_values({x: part[x].values.flat[0] for x in single if x in ds.coords and ds[x].dims})
+    return part.assign_attrs(picked=f"{picked(ds)} {words}".strip()) if words else part
+
+
+def picked(ds: xr.Dataset) -> str:
+    """The keys of which `select` has picked one value, as `key=value` words."""
+    return str(ds.attrs.get("picked", ""))
 
 
 def keys_along(cells: xr.Dataset | xr.DataArray, dim: Hashable) -> list[Hashable]:

@@ -51,14 +51,19 @@ def provenance(ds: xr.Dataset, whole: xr.Dataset) -> list[tuple[str, str]]:
     chosen = [dim for dim in whole.dims if ds.sizes.get(dim) != whole.sizes[dim]]
     shown = (f"{dim}={listing(np.atleast_1d(ds[dim].values))}" for dim in chosen)
     rows += [("shown here", " ".join(shown))]
-    fixed = (f"{name}={label(x.values)}" for name, x in whole.coords.items() if not x.dims)
+    used = json.loads(attrs.get("keys", "{}"))
+    fixed = (f"{n}={label(x)}" for n, x in whole.coords.items() if not x.dims and used.get(n, True))
     rows += [("fixed keys", " ".join(fixed)), ("replay", attrs.get("check"))]
     for check in json.loads(attrs.get("self_check", "[]")):
         found = f"{check['differing']} of {check['runs']} runs differ from {check['method']}"
         rows.append(("self-check", found))
     versions = json.loads(attrs.get("versions", "{}"))
     rows.append(("versions", ", ".join(f"{name} {number}" for name, number in versions.items())))
-    return [(name, str(value)) for name, value in rows if value is not None and value != ""]
+    return [
+        (name, str(value))
+        for name, value in dict.fromkeys(rows)
+        if value is not None and value != ""
+    ]
 
 
 def claim(whole: xr.Dataset, measures: list[Estimates]) -> str:

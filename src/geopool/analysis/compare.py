@@ -16,6 +16,7 @@ from geopool.analysis.cells import (
     blocks,
     keys_along,
     opened,
+    picked,
     read,
     select,
     unfinished,
@@ -86,6 +87,7 @@ def compare(
         one, other = (find_measure(side, measure) for side in sides)
         found = _differences(one, other, level).drop_vars(changed, errors="ignore")
         names = [" ".join(f"{x}={_value(side, x)}" for x in changed) for side in sides]
+        alike = select(ds, {name: x for name, x in first.items() if name not in changed})
     found.difference.attrs["long_name"] = f"{one.name} at {names[0]} less that at {names[1]}"
     found.attrs = {**one.record("compare"), **unfinished(ds)} | {
         "measures": "difference",
@@ -93,6 +95,7 @@ def compare(
         "better": one.better or "",
         "first": names[0],
         "second": names[1],
+        "picked": picked(alike),
         "level": level,
         "method": one.method,
         "runs": one.runs,

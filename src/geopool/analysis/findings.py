@@ -8,7 +8,7 @@ import xarray as xr
 
 from geopool.analysis.cells import all_keys, unfinished
 from geopool.analysis.compare import as_stopped
-from geopool.analysis.listing import comparison_listing, value_listing
+from geopool.analysis.listing import comparison_listing, value_listing, where
 from geopool.analysis.measures import Estimates
 from geopool.tables.printing import Listing, estimate, label, left_out
 
@@ -43,7 +43,8 @@ def sensitivity_listing(found: xr.Dataset, most: int) -> Listing:
             noise = [_share(row, "noise") * (rank == 0)] * bool(found.noise.any())
             rows.append([*(label(row[dim]) for dim in (*dims, "key")), *shares, *noise])
     about = found.attrs
-    title = f"Shares of the variance of {about['measure']} ({about['samples']:,} samples)"
+    title = f"Shares of the variance of {about['measure']}{where(found)}"
+    title += f" ({about['samples']:,} samples)"
     header = [*map(str, dims), "key", "first order", "total", *["noise"] * bool(found.noise.any())]
     notes = left_out(found.total.size - most)
     notes += [f"In brackets: {100 * about['level']:g}% intervals."]
@@ -70,7 +71,7 @@ def search_listing(ds: xr.Dataset, most: int = ROWS) -> Listing:
     names, objectives = ds.attrs["parameters"].split(), ds.attrs["objective"].split()
     runs = " to ".join(f"{n:,}" for n in sorted({int(ds.runs_used.min()), int(ds.runs_used.max())}))
     title, header, rows, notes = (_fronts if objectives[1:] else _optima)(ds, names, most)
-    title += f" (mean ± standard error of {runs} fresh runs)" * (runs != "1")
+    title += where(ds) + f" (mean ± standard error of {runs} fresh runs)" * (runs != "1")
     notes += ["On a bound: if the parameter can go further, widen bounds."] * bool(
         ds.at_bound.any()
     )

@@ -9,11 +9,12 @@ import numpy as np
 import xarray as xr
 
 from geopool.analysis.best import Contest, Front, Standing
-from geopool.analysis.cells import all_keys, blocks, read, setting, unfinished
+from geopool.analysis.cells import all_keys, blocks, picked, read, setting, unfinished
 from geopool.analysis.groups import Groups
 from geopool.analysis.measures import Estimates
 from geopool.sweeps.design import POINT
 from geopool.sweeps.manifest import RUNS_USED
+from geopool.sweeps.sampling import drawn_by
 from geopool.sweeps.stopping import stopping_of
 from geopool.tables.printing import Listing, estimate, label, left_out, number
 
@@ -46,7 +47,7 @@ def best_listing(contest: Contest, top: int, most: int, ties: bool = False) -> L
             rows.append([*row, others if best else ""])
     header = [*_keys(groups), measure.name, *["behind", "margin", ""] * detailed, "others tied"]
     end = "Lowest" if contest.sign > 0 else "Highest"
-    title = f"{end} {measure.name}{_for_each(groups.by)}{_sampling(measure)}"
+    title = f"{end} {measure.name}{where(measure.ds)}{_for_each(groups.by)}{_sampling(measure)}"
     notes = [*left_out(groups.count - seen), f"Tied: {contest.caveat}."]
     notes += [f"There is no room for {unlisted:,} more tied cells."] * (unlisted > 0)
     return Listing(title, header, rows, notes + _gaps(measure, blank))
@@ -66,7 +67,7 @@ def front_listing(front: Front, most: int) -> Listing:
     shown = shown[np.lexsort([values[shown], group[shown]])]
     rows = [[*_describe(front.measures, groups, n), "front" if on[n] else "tied"] for n in shown]
     names = f"{first.name} and {second.name}"
-    title = f"Pareto front of {names}{_for_each(groups.by)}{_sampling(first)}"
+    title = f"Pareto front of {names}{where(first.ds)}{_for_each(groups.by)}{_sampling(first)}"
     blank = bool(first.mean.isnull().any() or second.mean.isnull().any())
     notes = [*left_out(len(listed) - most), f"Tied: {front.caveat}.", *_gaps(first, blank)]
     return Listing(title, [*_keys(groups), first.name, second.name, ""], rows, notes)
@@ -79,14 +80,15 @@ def value_listing(measures: Sequence[Estimates], most: int) -> Listing:
     rows = [_describe(measures, groups, cell) for cell in range(min(count, most))]
     header = [*_keys(groups), *(measure.name for measure in measures)]
     notes = left_out(count - most) + _gaps(first, blank=False)
-    return Listing(f"Values{_sampling(first)}", header, rows, notes)
+    return Listing(f"Values{where(first.ds)}{_sampling(first)}", header, rows, notes)
 
 
 def comparison_listing(found: xr.Dataset, most: int) -> Listing:
     """The differences that `compare` found, in at most `most` rows."""
     about, dims = dict(found.attrs), found.difference.dims
     title = f"{about['measure']} at {about['first']} less {about['measure']} at {about['second']}"
-    if about["first"].startswith(f"{POINT}="):  # Their keys would make the columns too wide.
+    if two_points := about["first"].startswith(f"{POINT}="):
+        # Their keys would make the columns too wide.
         about |= {side: about[side].split()[0] for side in ("first", "second")}
     random = about["method"] in ("paired", "unpaired")
     keys, rows = all_keys(found, dims), []
@@ -118,12 +120,12 @@ def comparison_listing(found: xr.Dataset, most: int) -> Listing:
     notes += [*[_tally(found, about)] * (count > most), *unfinished(found).values()]
     runs = Estimates(found, "difference").sampling
     method = {
-        "paired": f" ({runs} paired runs)",
+        "paired": f" ({runs} {'paired ' * (not (two_points and drawn_by(about)))}runs)",
         "unpaired": f" ({runs} runs, unpaired, since the runs were not kept)",
         "one run": " (one run, which gives no interval)",
         "exact": "",
     }[about["method"]]
-    return Listing(title + method, [*header, ""], rows, notes)
+    return Listing(title + where(found) + method, [*header, ""], rows, notes)
 
 
 def stopping_note(ds: xr.Dataset) -> str:
@@ -259,6 +261,11 @@ def _gaps(measure: Estimates, blank: bool) -> list[str]:
     notes = ["Cells with no value (NaN) are left out."] * blank
     notes += ["Each mean is over the runs that have a value."] * measure.has_blanks
     return [*notes, *unfinished(measure.ds).values()]
+
+
+def where(ds: xr.Dataset) -> str:
+    """What a title says of the cells that were picked."""
+    return f" where {picked(ds)}" if picked(ds) else ""
 
 
 def _for_each(by: Sequence[Hashable]) -> str:

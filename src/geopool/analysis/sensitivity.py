@@ -9,7 +9,9 @@ import numpy as np
 import xarray as xr
 from scipy.stats import bootstrap, sobol_indices
 
-from geopool.analysis.cells import Result, opened, select, unfinished
+from geopool.analysis.cells import Result, opened, picked, select, unfinished
+from geopool.analysis.command import edited
+from geopool.analysis.groups import ignored_keys
 from geopool.analysis.measures import MEASURE, Estimates, find_measure, refuse_large
 from geopool.errors import InputError
 from geopool.intervals import LEVEL
@@ -54,6 +56,9 @@ def sensitivity(
         if not (np.isfinite(mean).all() and np.isfinite(sem).all()):
             raise InputError(f"{chosen.name} has no finite mean and error at some points")
         values = np.stack([mean, sem**2], dtype=float).reshape(2, -1, mean.sizes[POINT])
+        # After an edit, such as adding a cost for c, an ignored key may make a difference.
+        ignored = {name: x for name, x in ignored_keys(chosen.ds).items() if name in keys}
+        ignored = {} if ignored and edited([chosen]) else ignored
     estimates = _with_intervals(values, len(keys), level)
 
     cells = mean.isel({POINT: 0}).drop_vars([POINT, *keys])
@@ -61,6 +66,8 @@ def sensitivity(
     for end, rows in zip(("", "_low", "_high"), estimates, strict=True):
         *indices, noise = np.split(rows.reshape(*cells.shape, -1), [len(keys), 2 * len(keys)], -1)
         for (name, about), index in zip(INDICES.items(), indices, strict=True):
+            for key, idle in ignored.items():
+                index[idle.set_dims(cells.sizes).values, keys.index(key)] = 0
             found[name + end] = (*cells.dims, "key"), index, {"long_name": about}
         found["noise" + end] = cells.dims, noise[..., 0]
     return found.assign_attrs(
@@ -69,6 +76,7 @@ def sensitivity(
         if chosen.is_difference
         else chosen.name,
         measures=" ".join(reversed(INDICES)),
+        picked=picked(chosen.ds),
         level=level,
         samples=mean.sizes[POINT] // (len(keys) + 2),
     )

@@ -26,7 +26,7 @@ from geopool.results import checkpoint_folder, open_result
 from geopool.slurm.jobs import cancel
 from geopool.slurm.status import Share, Status, status
 from geopool.sweeps.assemble import write_sweep
-from geopool.sweeps.destination import Write, merge, spans
+from geopool.sweeps.destination import Write, is_result_name, merge, name_shards
 from geopool.sweeps.manifest import Manifest
 from geopool.tuning.result import write_search
 
@@ -67,12 +67,11 @@ def _rows(out: Path, found: Status) -> Iterator[tuple[str, str]]:
     alike: dict[Share, list[int]] = {}
     for number, share in found.shards.items():
         alike.setdefault(share, []).append(number)
+    alone = len(found.shards) == 1
     for share, numbers in alike.items():
-        who = f"shard{'s' * (len(numbers) > 1)} {spans(numbers)} of {len(found.shards)}"
-        yield from _share_rows(who if len(found.shards) > 1 else "the work", share)
+        yield from _share_rows("" if alone else name_shards(numbers, len(found.shards)), share)
     if found.merge:
         yield from _share_rows("the merge", found.merge)
-
     states = {share.state for share in found.shards.values()}
     if (seconds := found.seconds_left) is not None:
         yield "time left", f"about {tqdm.format_interval(seconds)} at the present speed"
@@ -81,13 +80,18 @@ def _rows(out: Path, found: Status) -> Iterator[tuple[str, str]]:
     if states & {"failed", "stopped"} or (
         found.merge and found.merge.state in ("failed", "stopped")
     ):
-        yield "next", "give the same command again, to run only what is missing"
+        # Shards and Slurm's resources are no part of what a checkpoint records.
+        if alone and not found.merge:
+            yield "next", f"geopool {found.kind} {shlex.quote(str(out))}"
+        else:
+            yield "next", "give the same command again, to run only what is missing"
     elif states == {"done"} and not found.merge:
         yield "next", f"geopool merge {shlex.quote(str(out))}"
 
 
 def _share_rows(who: str, share: Share) -> Iterator[tuple[str, str]]:
-    yield share.state, f"{who}: {share.why}" if share.why else who
+    name, text = (share.state, who) if who else ("state", share.state)
+    yield name, f"{text}: {share.why}" if share.why else text
     if share.log:
         yield "", f"log: {share.log}"
 
@@ -218,4 +222,4 @@ def _read_targets(
 
 
 def _is_result(word: str) -> bool:
-    return word.rstrip("/").removesuffix(".checkpoint").lower().endswith((".nc", ".nc4"))
+    return is_result_name(word.rstrip("/").removesuffix(".checkpoint"))

@@ -35,7 +35,14 @@ from geopool.slurm.resources import KEYS, split_resources
 from geopool.slurm.submit import Work, refuse_other_jobs, submit
 from geopool.sweeps.capacity import amount
 from geopool.sweeps.config import Config, resolve
-from geopool.sweeps.destination import LOAD_BYTES, Destination, result_path, spans
+from geopool.sweeps.destination import (
+    LOAD_BYTES,
+    Destination,
+    is_result_name,
+    name_shards,
+    result_path,
+    stored_manifest,
+)
 from geopool.sweeps.evolve import resolve_evolution
 from geopool.sweeps.manifest import Manifest, Shard, cells_digest, digest
 from geopool.sweeps.study import Estimate, Study, Sweep
@@ -140,8 +147,8 @@ def run_submit(words: Sequence[str]) -> None:
 
 def requests(verb: str | None, words: Sequence[str], cluster: bool = False) -> list[Request]:
     """A command line's request, or with --multirun several."""
-    files = (word for word in words if word.lower().endswith(".nc"))
-    results = [word for word in files if "=" not in word or Path(word).exists()]
+    files = filter(is_result_name, words)
+    results = [word for word in files if "=" not in word or _is_begun(Path(word))]
     if len(results) > 1:
         raise InputError(f"name one result to remake, not {results[0]} and {results[1]}")
     words = [word for word in words if word not in results]
@@ -149,12 +156,25 @@ def requests(verb: str | None, words: Sequence[str], cluster: bool = False) -> l
     return [_remaking(results[0], verb, request) for request in found] if results else found
 
 
+def _is_begun(out: Path) -> bool:
+    return out.exists() or checkpoint_folder(out).exists()
+
+
 def _remaking(result: str, verb: str | None, request: Request) -> Request:
-    """A request on top of the keys that made a result. Code that only it names needs `run_code`."""
+    """A request on top of the keys that made a result. Code that only it names needs `run_code`.
+
+    An unfinished result is resumed, unless `out` names another.
+    """
     keys = dict(request.keys)
     run_code = RUN_CODE.read(keys.pop(RUN_CODE.name, None))
-    with open_result(result) as ds:
-        attrs, kind = ds.attrs, ds.attrs["geopool_kind"]
+    path, elsewhere = Path(result).expanduser(), keys.get("out") is not None
+    if not (elsewhere and path.exists()) and (begun := stored_manifest(path)):
+        attrs, keys["out"] = begun.attrs, keys["out"] if elsewhere else result
+        request = request._replace(experiment=request.experiment or attrs.get("experiment"))
+    else:
+        with open_result(result) as ds:
+            attrs = ds.attrs
+    kind = attrs["geopool_kind"]
     if kind == "replay" or (verb and (verb == "tune") != (kind == "tune")):
         made = "sweep" if kind in ("compare", "sensitivity") else kind
         raise InputError(f"{result} comes from geopool {made}: see geopool show {result}")
@@ -202,7 +222,7 @@ def _aim(study: Study, request: Request) -> Destination:
     paths = [OUTPUTS / f"{name}{request.suffix}.nc" for name in names]
     paths += _begun_by_first_release(study, base, request.suffix)
     # A study that has begun under a later name stays there.
-    for path in sorted(paths, key=lambda x: not (x.exists() or checkpoint_folder(x).exists())):
+    for path in sorted(paths, key=lambda x: not _is_begun(x)):
         with suppress(OccupiedError):
             return study.aim(path)
     return study.aim(OUTPUTS / f"{last}{request.suffix}.nc")
@@ -345,14 +365,11 @@ def _platform(config: Config, resources: Mapping[str, Any]) -> str:
 
 def _submit(work: Work, resources: Mapping[str, Any]) -> None:
     jobs, new, queued = submit(work, resources)
-
-    def shards(numbers: list[int]) -> str:
-        return f"shard{'s' * (len(numbers) > 1)} {spans(numbers)} of {jobs.tasks}"
-
     if queued:
-        print(f"Already in the queue: {shards(queued)}")
+        print(f"Already in the queue: {name_shards(queued, jobs.tasks)}")
     if new:
-        print(f"Submitted {shards(new)} as job {jobs.ids[str(new[0])].partition('_')[0]}")
+        array = jobs.ids[str(new[0])].partition("_")[0]
+        print(f"Submitted {name_shards(new, jobs.tasks)} as job {array}")
     print(f"Job {jobs.ids[MERGE]} will merge the shards into {work.out}")
     print(f"Logs are in {jobs_folder(work.out)}")
     print(f"Follow it with: geopool status {shlex.quote(str(work.out))}")

@@ -39,6 +39,7 @@ class Status:
     done: int = 0
     total: int = 0
     unit: str = "runs"
+    kind: str = "sweep"
     shards: dict[int, Share] = field(default_factory=dict)
     merge: Share | None = None
     speeds: dict[int, float] = field(default_factory=dict)
@@ -54,19 +55,18 @@ class Status:
 
 def status(out: Path) -> Status:
     """The status of the result at `out`."""
+    found = None
     if manifest := stored_manifest(out):
-        try:
-            with closing(Destination(out, manifest)) as there:
-                found = _of_checkpoint(there)
-        except OccupiedError:  # Another study has finished there first.
-            open_result(out).close()
-            found = Status(finished=True)
-    elif out.exists():
-        open_result(out).close()
-        found = Status(finished=True)
-    else:
+        # Another study may have finished there first.
+        with suppress(OccupiedError), closing(Destination(out, manifest)) as there:
+            found = _of_checkpoint(there)
+    elif not out.exists():
         refuse_unreadable(out)
         raise InputError(f"there is no sweep or result at {out}")
+    if found is None:
+        open_result(out).close()
+        return Status(finished=True)
+
     jobs = None if found.finished else Jobs.of(out)
     if jobs and jobs.tasks == len(found.shards):
         states = jobs.states()
@@ -89,7 +89,9 @@ def _of_checkpoint(there: Destination) -> Status:
     manifest, total = there.manifest, there.manifest.total
     if there.finished:
         return Status(True, total, total, manifest.counts)
-    found = Status(False, total - there.store.left(), total, manifest.counts)
+    found = Status(
+        False, total - there.store.left(), total, manifest.counts, manifest.attrs["geopool_kind"]
+    )
     missing = set(there.missing_shards())
     notes = sorted((x for x in there.notes.values() if "began" in x), key=lambda x: x["at"])
     latest = {note["shard"]: note for note in notes}

@@ -18,7 +18,7 @@ from submitit.helpers import DelayedSubmission
 
 from geopool.cache import cache_variables
 from geopool.errors import GeopoolError, InputError
-from geopool.results import remove_unfinished, writing
+from geopool.results import remove_unfinished, reporting_failure
 from geopool.slurm import jobs as slurm
 from geopool.slurm.jobs import MERGE, STARTED, Jobs, jobs_folder
 from geopool.sweeps.manifest import Shard
@@ -178,7 +178,7 @@ def _executor(
     # submitit gives sbatch this process's environment, and prints a refusal at length.
     kept = {name: os.environ.pop(name) for name in hidden}
     try:
-        with writing(jobs_folder(out)), contextlib.redirect_stderr(io.StringIO()):
+        with reporting_failure(jobs_folder(out)), contextlib.redirect_stderr(io.StringIO()):
             yield executor
     except (FailedJobError, FailedSubmissionError) as error:
         lines = (

@@ -15,6 +15,7 @@ import psutil
 from geopool.errors import InputError
 from geopool.keys import MAX_AXIS
 from geopool.platforms import PLATFORMS
+from geopool.results import nearest_folder
 from geopool.sweeps.design import POINT
 from geopool.sweeps.manifest import Manifest
 from geopool.sweeps.stopping import stopping_of
@@ -67,8 +68,7 @@ def refuse_past_memory(manifest: Manifest, remedy: str) -> None:
 
 def refuse_past_disk(out: Path, manifest: Manifest, unsaved: int) -> None:
     """Refuse a result that, with so many more runs in its checkpoint, cannot fit on the disk."""
-    folder = next(parent for parent in out.resolve().parents if parent.exists())
-    free = shutil.disk_usage(folder).free
+    free = shutil.disk_usage(nearest_folder(out)).free
     if rule := stopping_of(manifest.attrs):  # Only the first look is certain.
         manifest = replace(manifest, runs=rule.looks[0])
         unsaved = min(unsaved, manifest.total)

@@ -26,7 +26,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from geopool.errors import GeopoolError, InputError
-from geopool.results import FORMAT_VERSION, checkpoint_folder, replacing, writing
+from geopool.results import FORMAT_VERSION, checkpoint_folder, replacing, reporting_failure
 from geopool.sweeps.design import Mesh, as_labels, mesh_size
 from geopool.sweeps.manifest import Arrays, Manifest, digest
 
@@ -105,7 +105,7 @@ class Log:
         self._runs = runs
         self._named: set[str] = set()
         self._lock = threading.Lock()
-        with writing(path):
+        with reporting_failure(path):
             self._file = path.open("xb", buffering=0)
         self._synced = time.monotonic()
 
@@ -127,7 +127,7 @@ class Log:
 
     def close(self) -> None:
         """Put everything on disk."""
-        with self._lock, writing(self.path), self._file:
+        with self._lock, reporting_failure(self.path), self._file:
             os.fsync(self._file.fileno())
 
     def fail(self, error: Exception) -> None:
@@ -138,7 +138,7 @@ class Log:
 
     def _append(self, header: dict[str, Any], *arrays: Any) -> None:
         data = memoryview(encode({"at": time.time(), **header}, *arrays))
-        with writing(self.path):
+        with reporting_failure(self.path):
             while data:
                 data = data[self._file.write(data) :]
             if time.monotonic() - self._synced > SYNC_SECONDS:

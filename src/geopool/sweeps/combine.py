@@ -25,7 +25,7 @@ from geopool.sweeps.design import POINT, Cells, Design, is_number
 from geopool.sweeps.destination import handed_over, result_path
 from geopool.sweeps.manifest import JobInfo, Manifest, content, digest
 from geopool.sweeps.plan import union_of_labels
-from geopool.sweeps.sampling import DESIGN, SAMPLES, spans_in
+from geopool.sweeps.sampling import drawn_by
 from geopool.sweeps.store import Store
 from geopool.sweeps.stored import VALUES, coords_of, joint_attributes, manifest_of, result_shelves
 from geopool.sweeps.upgrade import present_manifest, upgraded_recipe
@@ -97,7 +97,9 @@ def combine(
 
 
 def _part(name: str, ds: xr.Dataset) -> _Part:
-    if ds.attrs["geopool_kind"] != "sweep" or "unfinished" in ds.attrs:
+    if (kind := ds.attrs["geopool_kind"]) != "sweep":
+        raise InputError(f"combine joins the results of sweeps, and {name} is from geopool {kind}")
+    if "unfinished" in ds.attrs:
         raise InputError(f"{name} is not the finished result of a sweep")
     if "stopping" in ds.attrs:
         raise InputError(f"{name} stopped its cells early: give its sweep the wider axes instead")
@@ -116,7 +118,7 @@ def _joined(parts: Sequence[_Part]) -> Store:
     """The parts' runs under one manifest, or an error that names what keeps them apart."""
     for part in parts[1:]:
         _refuse_different(parts[0], part)
-    if any(_sampling(part) != _sampling(parts[0]) for part in parts):
+    if any(drawn_by(part.ds.attrs) != drawn_by(parts[0].ds.attrs) for part in parts):
         raise InputError("cannot combine them: they differ in their samples, ranges or design")
     design, recipe = _union(parts)
     runs = max(part.stored.runs for part in parts)
@@ -161,13 +163,6 @@ def _refuse_different(one: _Part, other: _Part) -> None:
     ]
     if changed := differences(*sides):
         raise InputError(f"cannot combine {other.name} with {one.name}: {changed}")
-
-
-def _sampling(part: _Part) -> dict[str, Any]:
-    """The keys that drew its points, if they were drawn."""
-    recipe = part.attribute("config")
-    names = [*spans_in(recipe), SAMPLES.name, DESIGN.name] * part.stored.design.sampled
-    return {name: recipe[name] for name in names}
 
 
 def _keys(parts: Sequence[_Part]) -> list[str]:

@@ -3,7 +3,7 @@
 __lazy_modules__ = ["geopool.sweeps.assemble", "xarray"]
 
 import json
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,14 +18,17 @@ from geopool.results import (
     check_writable,
     differences,
     occupied,
+    open_occupant,
     open_result,
     replacing,
 )
 from geopool.sweeps import format1
 from geopool.sweeps.assemble import so_far_as_result
 from geopool.sweeps.checkpoint import Checkpoint, DamagedError
+from geopool.sweeps.design import POINT
 from geopool.sweeps.holdings import Shelf
 from geopool.sweeps.manifest import WHOLE, Manifest, Shard, fingerprint_of
+from geopool.sweeps.sampling import SAMPLES, drawn_by
 from geopool.sweeps.sequential import store_for
 from geopool.sweeps.store import Store
 from geopool.sweeps.stored import joint_attributes, log_shelves, manifest_of, result_shelves
@@ -124,9 +127,14 @@ class Destination:
         return {*self.checkpoint.logs(*discards), *format1.files(self.checkpoint, discards)}
 
 
+def is_result_name(name: str) -> bool:
+    """Whether a file's name ends as a result's does."""
+    return name.lower().endswith((".nc", ".nc4"))
+
+
 def result_path(out: str) -> Path:
     """The path that `out` names."""
-    if not out.lower().endswith((".nc", ".nc4")):
+    if not is_result_name(out):
         raise InputError(f"out must name a netCDF file, ending in .nc, not {out!r}")
     return Path(out).expanduser()
 
@@ -158,10 +166,7 @@ def earlier_result(out: Path, manifest: Manifest) -> tuple[xr.Dataset | None, Ma
     """The result at `out`, open, with its manifest if it is a sweep's. Anything else is refused."""
     if stamp(out) in ("", manifest.replaces):
         return None, None
-    try:
-        ds = open_result(out)
-    except InputError:
-        raise occupied(out, "a file that is not a readable result") from None
+    ds = open_occupant(out)
     try:
         return ds, _built_upon(out, ds, manifest)
     except OccupiedError:
@@ -259,6 +264,10 @@ def stamp(path: Path) -> str:
 
 def what_differs(old: Manifest, new: Manifest) -> str:
     """A phrase that names what keeps a study from building on another."""
+    if old.design.sampled and old.contains(new):
+        more, fewer = (drawn_by(x.attrs).get(SAMPLES.name, 0) for x in (old, new))
+        if more > fewer:
+            return f"it has more samples: {more:,}"
     then, now = old.design.coords, new.design.coords
 
     def gained(key: str) -> bool:
@@ -266,24 +275,26 @@ def what_differs(old: Manifest, new: Manifest) -> str:
         return before < after
 
     widened = {key for key in new.design.along if key in then and gained(key)}
-    sides = [{n: x for n, x in each.identity.items() if n not in widened} for each in (old, new)]
+    widened |= {POINT, SAMPLES.name} if POINT in widened else {POINT}
+    # Drawn points count by the keys that drew them, which are what the user wrote.
+    facts = (each.identity | drawn_by(each.attrs) for each in (old, new))
+    sides = [{n: x for n, x in each.items() if n not in widened} for each in facts]
     return differences(*sides) or differences(old.identity, new.identity)
 
 
-def spans(numbers: Iterable[int]) -> str:
-    """Rising numbers, with each long unbroken stretch shortened.
+def name_shards(numbers: Sequence[int], shards: int) -> str:
+    """Some rising shards, with each long unbroken stretch shortened.
 
-    >>> spans([1, 2, 4, 5, 6, 7, 8, 9, 12])
-    '1, 2, 4 to 9, 12'
+    >>> name_shards([1, 2, 4, 5, 6, 7, 8, 9, 12], 16)
+    'shards 1, 2, 4 to 9, 12 of 16'
     """
     stretches: list[list[int]] = []
     for number in numbers:
         if not stretches or stretches[-1][-1] != number - 1:
             stretches.append([])
         stretches[-1].append(number)
-    return ", ".join(
-        f"{x[0]} to {x[-1]}" if len(x) > 5 else ", ".join(map(str, x)) for x in stretches
-    )
+    words = (f"{x[0]} to {x[-1]}" if len(x) > 5 else ", ".join(map(str, x)) for x in stretches)
+    return f"shard{'s' * (len(numbers) > 1)} {', '.join(words)} of {shards}"
 
 
 def name_missing(missing: list[int], shards: int) -> str:
@@ -292,7 +303,7 @@ def name_missing(missing: list[int], shards: int) -> str:
         return "it is unfinished. Give its command again"
     if len(missing) == 1:
         return f"shard {missing[0]}/{shards} is missing, unfinished or damaged. Run it again"
-    return f"shards {spans(missing)} of {shards} are missing, unfinished or damaged. Run them again"
+    return f"{name_shards(missing, shards)} are missing, unfinished or damaged. Run them again"
 
 
 def _built_upon(out: Path, ds: xr.Dataset, manifest: Manifest) -> Manifest | None:

@@ -2,6 +2,7 @@
 
 __lazy_modules__ = ["scipy.stats"]
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -50,6 +51,13 @@ def span_of(given: Any) -> Span | None:
 def spans_in(keys: Mapping[str, Any]) -> dict[str, Span]:
     """The keys that are sampled."""
     return {name: span for name, given in keys.items() if (span := span_of(given))}
+
+
+def drawn_by(attrs: Mapping[Any, Any]) -> dict[str, Any]:
+    """From a result's attributes: the keys that drew its points, if they were drawn."""
+    recipe = json.loads(attrs.get("config", "{}"))
+    spans = spans_in(recipe)
+    return {name: recipe[name] for name in (*spans, SAMPLES.name, DESIGN.name) if spans}
 
 
 def refuse_idle(given: Mapping[str, Any], known: Mapping[str, Key]) -> None:

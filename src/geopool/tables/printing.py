@@ -66,4 +66,4 @@ def estimate(value: float, sem: float = math.nan) -> str:
 
 def left_out(count: int) -> list[str]:
     """A note of the rows that a table has no room for."""
-    return [f"... and {count:,} more"] if count > 0 else []
+    return [f"... and {count:,} more."] if count > 0 else []

@@ -48,7 +48,8 @@ def write_listing(listing: Listing, path: str | Path, overwrite: bool) -> None:
 
 
 def _for_latex(words: str) -> str:
-    return printable(words).translate(str.maketrans(_LATEX))
+    escaped = printable(words).translate(str.maketrans(_LATEX))
+    return re.sub(r"(?<![^ (=])-(?=\d)", "$-$", escaped)  # A hyphen is no minus sign.
 
 
 def _for_markdown(words: str) -> str:
