@@ -21,6 +21,7 @@ _HOMES = {
     "sensitivity": "analysis.sensitivity",
     "replay": "analysis.replay",
     "export": "analysis.export",
+    "table": "analysis.table",
     "plot": "figures.plot",
     "report": "figures.report",
 }
@@ -34,7 +35,8 @@ def __getattr__(name: str) -> Any:
         return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    found = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return import_module(f"{__name__}.manual").with_keys(found)
 
 
 def __dir__() -> list[str]:

@@ -2,6 +2,7 @@
 
 __lazy_modules__ = ["xarray"]
 
+import io
 import json
 import math
 import re
@@ -11,13 +12,13 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
+import matplotlib.figure
 import numpy as np
 import xarray as xr
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.collections import LineCollection
-from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import LogLocator, NullLocator
@@ -76,6 +77,19 @@ _SETTINGS: dict[Any, Any] = {
     "ytick.major.size": 2.5,
     "ytick.major.width": 0.6,
 }
+
+
+class Figure(matplotlib.figure.Figure):
+    """A figure that a notebook shows by itself, with no help from pyplot."""
+
+    def png(self) -> bytes:
+        """The picture, as a file would hold it."""
+        with style(), io.BytesIO() as file:
+            self.savefig(file, format="png")
+            return file.getvalue()
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        return self.png(), {"width": round(100 * self.get_figwidth())}
 
 
 def style() -> AbstractContextManager[None]:

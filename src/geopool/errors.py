@@ -11,6 +11,17 @@ class GeopoolError(Exception):
 class InputError(GeopoolError, ValueError):
     """A key, value or file that cannot be used."""
 
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows in place of a traceback."""
+        return [f"InputError: {self}"]
+
+
+def briefly(interruption: KeyboardInterrupt, advice: str) -> KeyboardInterrupt:
+    """An interruption with some advice, which IPython shows in place of a traceback."""
+    interruption.add_note(advice)
+    vars(interruption)["_render_traceback_"] = lambda: [advice]
+    return interruption
+
 
 def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not among the known ones, suggesting the nearest."""

@@ -169,6 +169,16 @@ class Number:
         return ", or ".join([f"{kind} {' and '.join(bounds)}".strip(), *self.words])
 
 
+def describe(keys: Iterable[Key]) -> str:
+    """A line of help for each key, with its default."""
+    rows = []
+    for key in keys:
+        default = str(key.default).lower() if isinstance(key.default, bool) else key.default
+        rows.append((f"{key.name}={'' if default is None else default}", key.help))
+    width = max(len(pair) for pair, _ in rows) + 2
+    return "\n".join(f"  {pair:{width}}{about}" for pair, about in rows)
+
+
 def one_of(*words: str) -> Callable[[Any], str]:
     """A reader of one of these words."""
 

@@ -37,6 +37,7 @@ RUN = Key(
     "setting",
 )
 EVERY = Key("every", 1, Number(1, whole=True), "record only every so many rounds", "setting")
+KEYS = (RUN, EVERY, RUN_CODE)
 
 MAX_VALUES = 100_000_000
 """The most numbers that a replay may record."""

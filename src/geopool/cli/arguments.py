@@ -1,23 +1,13 @@
-"""The words of a command line as files and keys, and keys as help."""
+"""The words of a command line as files and keys."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from geopool.config import parse_words
-from geopool.keys import Key
+from geopool.keys import describe
 
 __all__ = ["VERBS", "describe", "parse_words", "split_verb"]
 
 VERBS = ("sweep", "tune", "evolve")
-
-
-def describe(keys: Iterable[Key]) -> str:
-    """A line of help for each key, with its default."""
-    rows = []
-    for key in keys:
-        default = str(key.default).lower() if isinstance(key.default, bool) else key.default
-        rows.append((f"{key.name}={'' if default is None else default}", key.help))
-    width = max(len(pair) for pair, _ in rows) + 2
-    return "\n".join(f"  {pair:{width}}{about}" for pair, about in rows)
 
 
 def split_verb(command: str, words: Sequence[str]) -> tuple[str | None, list[str]]:

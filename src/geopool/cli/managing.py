@@ -17,7 +17,7 @@ from tqdm import tqdm
 import geopool
 from geopool.cli import summary
 from geopool.cli.arguments import describe, parse_words
-from geopool.cli.progress import stopping_at_once
+from geopool.cli.signals import stopping_at_once
 from geopool.config import shipped
 from geopool.errors import GeopoolError, InputError, unknown
 from geopool.imports import RUN_CODE

@@ -25,14 +25,12 @@ from typing import Any
 
 import xarray as xr
 
-from geopool.analysis import best, compare, export, replay, sensitivity
-from geopool.analysis.cells import opened, select
+from geopool.analysis import compare, export, replay, sensitivity, table
+from geopool.analysis.cells import opened
 from geopool.analysis.command import claim, command_for, provenance
-from geopool.analysis.findings import search_listing, sensitivity_listing
+from geopool.analysis.findings import sensitivity_listing
 from geopool.analysis.listing import (
-    best_listing,
     comparison_listing,
-    front_listing,
 )
 from geopool.analysis.measures import find_measures, measure_names
 from geopool.cli.arguments import describe, parse_words
@@ -40,15 +38,11 @@ from geopool.drawing import FORMATS
 from geopool.errors import GeopoolError, InputError
 from geopool.figures import plot, report
 from geopool.files import OVERWRITE, require_suffix, save_result
-from geopool.keys import Key, Number, text
+from geopool.keys import Key, text
 from geopool.tables.printing import Listing, aligned, as_text, key_values, printable
 from geopool.tables.typeset import SUFFIXES, write_listing
 
 OUT = Key("out", None, text, "unset is beside the result", "setting")
-TOP = Key("top", 5, Number(1, whole=True), "the cells to list for each group", "setting")
-ROWS = Key("rows", 100, Number(1, whole=True), "the most rows to print", "setting")
-TABLE = Key("out", None, text, "a .tex or .md file for the table", "setting")
-SAVED = replace(TABLE, help=f"{TABLE.help}, or a .nc file for a result that plot draws")
 
 EXAMPLE = "geopool compare RESULT epsilon=2 c=0 vs c=1"
 SLICES = "A key's name picks cells: c=0.5, c=[0,1] or c=0..0.5:0.1."
@@ -79,25 +73,15 @@ def usage_best(_: Sequence[str]) -> str:
         "Lists the best cells, and marks those that cannot be told from the best.\n"
         f"Two measures, as in measure=[brier,speed], give their Pareto front.\n{SLICES}"
     )
-    return _usage_of(
-        "best RESULT [key=value ...]", about, [*best.KEYS, TOP, ROWS, TABLE, OVERWRITE]
-    )
+    return _usage_of("best RESULT [key=value ...]", about, table.KEYS)
 
 
 def run_best(words: Sequence[str]) -> None:
     """Print a result's best cells, or its Pareto front."""
     result, keys = _read_words("best", words)
-    own = TOP, ROWS, TABLE, OVERWRITE
-    top, rows, out, overwrite = (key.read(keys.pop(key.name, None)) for key in own)
-    measure, *options = (keys.pop(key.name, None) for key in best.KEYS)
+    out, overwrite = (key.read(keys.pop(key.name, None)) for key in (table.OUT, OVERWRITE))
     with opened(result) as ds:
-        cells = select(ds, keys, [key.name for key in (*best.KEYS, *own)])
-        if ds.attrs["geopool_kind"] == "tune" and measure is None:
-            listing = search_listing(cells, rows)
-        elif len(measures := find_measures(cells, measure, [1, 2])) == 2:
-            listing = front_listing(best.Front(measures, *options), rows)
-        else:
-            listing = best_listing(best.Contest(measures[0], *options), top, rows)
+        listing = table.ranking(ds, keys)
     _present(listing, out, overwrite)
 
 
@@ -108,7 +92,8 @@ def usage_compare(_: Sequence[str]) -> str:
         "to settle it. The second setting takes from the first whatever it does not change, and\n"
         f"there is a row for each value of any dimension that is left open.\n\n  {EXAMPLE}"
     )
-    keys = [*compare.KEYS, ROWS, SAVED, OVERWRITE]
+    saved = replace(table.OUT, help=f"{table.OUT.help}, or a .nc file for a result that plot draws")
+    keys = [*compare.KEYS, table.ROWS, saved, OVERWRITE]
     return _usage_of("compare RESULT key=value ... vs key=value ...", about, keys)
 
 
@@ -122,11 +107,11 @@ def run_compare(words: Sequence[str]) -> None:
     for word in bare:
         raise InputError(f"cannot read {word!r}: write keys as key=value")
     options: dict[str, Any] = {}
-    for name in (key.name for key in (*compare.KEYS, ROWS, SAVED, OVERWRITE)):
+    for name in (key.name for key in (*compare.KEYS, table.ROWS, table.OUT, OVERWRITE)):
         if name in first and name in second:
             raise InputError(f"{name} is given twice")
         options[name] = first.pop(name, second.pop(name, None))
-    rows, out = (key.read(options.pop(key.name)) for key in (ROWS, SAVED))
+    rows, out = (key.read(options.pop(key.name)) for key in (table.ROWS, table.OUT))
     saved = out is not None and require_suffix(out, [".nc", *SUFFIXES]) == ".nc"
     found = compare.compare(result, first, second, out=out if saved else None, **options)
     _present(comparison_listing(found, rows), None if saved else out, options["overwrite"])
@@ -140,20 +125,24 @@ def usage_sensitivity(_: Sequence[str]) -> str:
         "Gives the share of a measure's variance that each sampled key causes, and draws it.\n"
         f"The result is a sweep with design=saltelli, or a comparison made from one.\n{SLICES}"
     )
-    keys, writes = [*sensitivity.KEYS, ROWS], "a PNG, PDF or SVG file, or a netCDF file"
+    keys, writes = [*sensitivity.KEYS, table.ROWS], "a figure, a .tex or .md table, or a .nc file"
     return _usage_of("sensitivity RESULT [key=value ...]", about, keys, writes)
 
 
 def run_sensitivity(words: Sequence[str]) -> None:
     """Print a result's Sobol' indices, and draw or save them."""
     result, keys = _read_words("sensitivity", words)
-    rows = ROWS.read(keys.pop(ROWS.name, None))
-    out = _destination(result, keys, ".png", tag="-sensitivity")
-    saved, overwrite = require_suffix(out, [*FORMATS, ".nc"]) == ".nc", keys.pop("overwrite", False)
-    found = sensitivity.sensitivity(result, **keys)
-    print(as_text(sensitivity_listing(found, rows)))
-    if saved:
+    rows = table.ROWS.read(keys.pop(table.ROWS.name, None))
+    overwrite = OVERWRITE.read(keys.pop(OVERWRITE.name, None))
+    with opened(result) as ds:
+        out = _destination(result, keys, ".png", "-sensitivity" + _unfinished_tag(ds))
+        suffix = require_suffix(out, [*FORMATS, *SUFFIXES, ".nc"])
+        found = sensitivity.sensitivity(ds, **keys)
+    print(as_text(listing := sensitivity_listing(found, rows)))
+    if suffix == ".nc":
         save_result(found, out, overwrite)
+    elif suffix in SUFFIXES:
+        write_listing(listing, out, overwrite)
     else:
         plot.plot(found, out, overwrite=overwrite)
     print(f"Wrote {out}")
@@ -191,7 +180,7 @@ def usage_replay(_: Sequence[str]) -> str:
     return _usage_of(
         "replay RESULT key=value ...",
         about,
-        [replay.RUN, replay.EVERY, replay.RUN_CODE],
+        replay.KEYS,
         "a netCDF file, with the figure beside it",
     )
 
@@ -264,15 +253,18 @@ def _read_words(command: str, words: Sequence[str]) -> tuple[str, dict[str, Any]
 def _source(result: str, keys: dict[str, Any], suffix: str) -> Iterator[tuple[xr.Dataset, Path]]:
     """A result, and where to write what is made of it. That of a sweep under way is named apart."""
     with opened(result) as ds:
-        unfinished = ds.attrs.get("unfinished")
-        tag = "-unfinished" if unfinished else ""
-        table = json.loads(ds.attrs.get("config", "{}")).get("points")
+        unfinished, tag = ds.attrs.get("unfinished"), _unfinished_tag(ds)
+        points = json.loads(ds.attrs.get("config", "{}")).get("points")
         # The export of design.nc must not take the name of its own design.csv.
-        if isinstance(table, str) and Path(table).name == Path(result).with_suffix(suffix).name:
+        if isinstance(points, str) and Path(points).name == Path(result).with_suffix(suffix).name:
             tag += "-results"
         yield ds, _destination(result, keys, suffix, tag)
     if unfinished:
         print(unfinished)
+
+
+def _unfinished_tag(ds: xr.Dataset) -> str:
+    return "-unfinished" * ("unfinished" in ds.attrs)
 
 
 def _destination(result: str, keys: dict[str, Any], suffix: str, tag: str = "") -> Path:

@@ -13,7 +13,6 @@ import json
 import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache, partial
 from glob import escape
 from importlib import import_module
@@ -24,17 +23,19 @@ from tqdm import tqdm
 
 from geopool.cli.arguments import describe, split_verb
 from geopool.cli.managing import merge_and_show, presenting
-from geopool.cli.progress import ProgressBar, stopping_at_once
+from geopool.cli.signals import stopping_at_once
 from geopool.config import Request, from_words, shipped
 from geopool.errors import InputError
 from geopool.imports import RUN_CODE, trusting
+from geopool.manual import evolution_keys, search_keys, sweep_keys
 from geopool.models import BUILT_IN, find_model
+from geopool.progress import ProgressBar
 from geopool.results import OccupiedError, checkpoint_folder, differences, open_result
 from geopool.slurm.jobs import MERGE, jobs_folder
 from geopool.slurm.resources import KEYS, split_resources
 from geopool.slurm.submit import Work, refuse_other_jobs, submit
 from geopool.sweeps.capacity import amount
-from geopool.sweeps.config import Config, resolve
+from geopool.sweeps.config import PROGRESS, Config, resolve
 from geopool.sweeps.destination import (
     LOAD_BYTES,
     Destination,
@@ -61,7 +62,7 @@ def usage_sweep(words: Sequence[str]) -> str:
         "A list such as c=[0,0.5,1] or a range such as c=0..1:0.1 makes a key a dimension.\n"
         "With --multirun, seed=1,2,3 makes a sweep and a result for each value.\n"
         "The result goes to out, or else to outputs/. The same command again resumes.\n\n"
-        f"model={config.model.name}: {config.model.help}\n{describe(config.keys.values())}\n\n"
+        f"{sweep_keys(config)}\n\n"
         f"Models: {', '.join(BUILT_IN)}\nExperiments: {', '.join(shipped())}"
     )
 
@@ -70,21 +71,13 @@ def usage_tune(words: Sequence[str]) -> str:
     """The keys of a search, and then those of the chosen model."""
     request = requests("tune", words)[0]
     config = configure("tune", request)
-    defaults = {**config.model.search.defaults(request.keys), "runs": None}
-    keys = [
-        replace(key, default=defaults.get(name, key.default))
-        for name, key in config.keys.items()
-        if name not in config.values["parameter"]
-    ]
-    own = [key.name for key in keys].index("parameter")
     return (
         "usage: geopool tune [FILE.yaml] [key=value ...] [--multirun]\n\n"
         "Finds the value of a parameter that optimises a measure of any model. A key that is\n"
         "given a list gets one optimum for each value. Unset, runs is left to the model.\n"
         "objective=[brier,speed] gives their Pareto front: add it here to see its keys.\n"
         "The result goes to out, or else to outputs/. The same command again resumes.\n\n"
-        f"The search:\n{describe(keys[own:])}\n\n"
-        f"model={config.model.name}: {config.model.help}\n{describe(keys[:own])}\n\n"
+        f"{search_keys(config, request.keys)}\n\n"
         "Experiments: best_c, expl_as_scaling"
     )
 
@@ -92,15 +85,12 @@ def usage_tune(words: Sequence[str]) -> str:
 def usage_evolve(words: Sequence[str]) -> str:
     """The keys of selection, and then those of the model that plays."""
     config = configure("evolve", requests("evolve", words)[0])
-    base, own = config.values["base"].value, config.model.keys
-    keys = [key for key in config.keys.values() if key not in own]
     return (
         "usage: geopool evolve [FILE.yaml] kinds=[a,b] [key=value ...] [--multirun]\n\n"
         "In each generation a mixed community plays, and the agents who score well have more\n"
         "children. Each run is one population. A list or a range makes a key a dimension.\n"
         "The result goes to out, or else to outputs/. The same command again resumes.\n\n"
-        f"Selection:\n{describe(own)}\n\n"
-        f"base={base.name}: {base.help}\n{describe(keys)}\n\nExperiments: selection"
+        f"{evolution_keys(config)}\n\nExperiments: selection"
     )
 
 
@@ -262,14 +252,14 @@ def _run(study: Study, there: Destination) -> None:
     if isinstance(study, Sweep) and values["dry_run"]:
         print(f"out     {out}\n{_format_estimate(study.estimate())}")
     elif values["shard"] and not there.finished:
-        with ProgressBar() as progress:
+        with study.progress_bar() as progress:
             study.run(progress)
         print(f"Shard {study.shard} is done. Once all are: geopool merge {shlex.quote(str(out))}")
     else:
         with presenting(out, values["overwrite"]):
             if not there.finished and 0 < (done := total - there.store.left()) < total:
                 print(f"Resuming {out}: {done:,} of {total:,} {study.manifest.counts} are done.")
-            with ProgressBar() as bar:
+            with study.progress_bar() as bar:
                 study.run(partial(_report, bar, study.manifest))
 
 
@@ -309,6 +299,8 @@ def _prepare_jobs(verb: str | None, request: Request) -> tuple[Work, dict[str, A
             if str(error).startswith(f"unknown key {name!r}"):
                 raise InputError(f"{name} is a resource: write cluster.{name}=...") from None
         raise
+    if config.setting(PROGRESS) is not None:
+        raise InputError("the jobs' logs always show their progress: leave progress out")
     if config.values["shard"] or not config.values.get("checkpoint", True):
         raise InputError("submit makes its own shards and checkpoint: leave those keys out")
     study = _study(config, _platform(config, resources))
@@ -350,7 +342,7 @@ def _run_shard(
     if changed := differences(identity, study.manifest.identity):
         raise InputError(f"the work is no longer what was submitted ({changed}): submit it again")
     study.aim(out)
-    with ProgressBar() as progress:
+    with study.progress_bar() as progress:
         study.run(progress)
 
 

@@ -3,9 +3,8 @@
 __lazy_modules__ = ["geopool.forecasts"]
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from geopool.drawing import COLOURS, MARKERS, WIDTH, literal, style
+from geopool.drawing import COLOURS, MARKERS, WIDTH, Figure, literal, style
 from geopool.errors import InputError
 from geopool.forecasts import Pooled
 

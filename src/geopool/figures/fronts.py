@@ -6,11 +6,10 @@ import numpy as np
 import xarray as xr
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from geopool.analysis.best import Front
 from geopool.analysis.cells import all_keys, setting, varying_keys
-from geopool.drawing import literal, plain_log_ticks
+from geopool.drawing import Figure, literal, plain_log_ticks
 from geopool.figures.layout import MOST_DRAWN, Arrangement, add_key, label_edges, panel_grid
 from geopool.figures.lines import error_note, series
 

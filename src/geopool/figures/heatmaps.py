@@ -14,12 +14,11 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm, Normalize, SymLogNorm
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from geopool.analysis.measures import Estimates
-from geopool.drawing import COLOUR_BAR, is_numeric, literal, plain_log_ticks, text_width
+from geopool.drawing import COLOUR_BAR, Figure, is_numeric, literal, plain_log_ticks, text_width
 from geopool.errors import InputError
 from geopool.figures import signs
 from geopool.figures.layout import MOST_DRAWN, SLANTED, Arrangement, wrapped

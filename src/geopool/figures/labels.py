@@ -6,9 +6,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from matplotlib.axis import Axis
-from matplotlib.figure import Figure
 
-from geopool.drawing import COLOUR_BAR, literal, text_width
+from geopool.drawing import COLOUR_BAR, Figure, literal, text_width
 from geopool.errors import InputError
 from geopool.keys import Key, list_of, text
 

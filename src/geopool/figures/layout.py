@@ -10,11 +10,10 @@ import numpy as np
 import xarray as xr
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from geopool.analysis.cells import listing
 from geopool.analysis.groups import Groups
-from geopool.drawing import is_numeric, literal
+from geopool.drawing import Figure, is_numeric, literal
 from geopool.errors import InputError, unknown
 from geopool.tables.printing import label
 

@@ -8,10 +8,9 @@ import numpy as np
 import xarray as xr
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from geopool.analysis.measures import Estimates
-from geopool.drawing import COLOURS, MARKERS, is_numeric, literal, plain_log_ticks
+from geopool.drawing import COLOURS, MARKERS, Figure, is_numeric, literal, plain_log_ticks
 from geopool.figures import signs
 from geopool.figures.layout import SLANTED, Arrangement, add_key, label_edges, panel_grid
 from geopool.tables.printing import label

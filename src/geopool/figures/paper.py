@@ -8,11 +8,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 from scipy import stats
 
 from geopool import pooling
-from geopool.drawing import COLOURS, WIDTH, style
+from geopool.drawing import COLOURS, WIDTH, Figure, style
 from geopool.errors import InputError
 from geopool.keys import Key, Number, list_of
 from geopool.pooling import Beta

@@ -1,6 +1,7 @@
 """The figure of a result: chosen from its model and its dimensions, unless the user chooses."""
 
 import inspect
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from importlib import import_module
@@ -9,11 +10,10 @@ from types import ModuleType
 from typing import Any
 
 import xarray as xr
-from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from geopool.analysis.best import Contest, Front
-from geopool.analysis.cells import PREFIX, Result, opened, select
+from geopool.analysis.cells import Result, opened, picked, select
 from geopool.analysis.command import DERIVED
 from geopool.analysis.compare import as_stopped
 from geopool.analysis.groups import BY, Groups
@@ -26,16 +26,15 @@ from geopool.analysis.measures import (
     read_better,
     refuse_large,
 )
-from geopool.drawing import FORMATS, NOTED, WIDTH, axis_label, paths, save, style
+from geopool.drawing import FORMATS, NOTED, WIDTH, Figure, axis_label, paths, save, style
 from geopool.errors import InputError, unknown
 from geopool.figures import fronts, heatmaps, labels, lines, points, sensitivity, signs
 from geopool.figures.layout import MAX_CELLS, arrange, in_order, wrapped
 from geopool.files import OVERWRITE, require_suffix
 from geopool.intervals import LEVEL
-from geopool.keys import Key, Number, flag, is_axis, one_of, text
+from geopool.keys import Key, Number, flag, one_of, text
 from geopool.models import BUILT_IN
 from geopool.sweeps.design import POINT
-from geopool.tables.printing import label
 
 PAPER_FIGURES = ("figure1", "figure2", "figure3", "figure4")
 """These are computed as they are drawn, and need no result."""
@@ -76,7 +75,7 @@ def plot(
 ) -> Figure:
     """Draw a result, or one of `PAPER_FIGURES`, and save it if `out` names a PNG, PDF or SVG file.
 
-    `keys` are the options that `geopool plot --help` lists, and coordinates that pick cells.
+    `keys` are options, and coordinates that pick cells.
 
     >>> from geopool import sweep
     >>> ds = sweep(agents=5, rounds=20, bias=0.3, c=[0, 0.5], epsilon="0..2", runs=4)
@@ -113,7 +112,7 @@ def _result_figure(ds: xr.Dataset, keys: Mapping[str, Any]) -> Figure:
     where = {name: value for name, value in keys.items() if name not in names}
     ds = select(ds, where, [*names, "out", "overwrite"])
     given = {name: keys[name] for name in names if keys.get(name) is not None}
-    given.setdefault("title", _picked(ds, where))
+    given.setdefault("title", _picked(ds))
     if not given.keys() & {"measure", "by", "better"} and (found := as_stopped(ds)) is not None:
         ds = found
     if given.keys() <= _LOOKS and (figure := own_figure(ds)):
@@ -126,10 +125,10 @@ def _result_figure(ds: xr.Dataset, keys: Mapping[str, Any]) -> Figure:
     return figure
 
 
-def _picked(ds: xr.Dataset, where: Mapping[str, Any]) -> str:
+def _picked(ds: xr.Dataset) -> str:
     """The keys of which one value was picked, which no axis will show."""
-    single = (name.removeprefix(PREFIX) for name, value in where.items() if not is_axis(value))
-    return ", ".join(f"{axis_label(ds, x)} = {label(ds[x].values.flat[0])}" for x in single)
+    pairs = re.findall(r"(\w+)=(.*?)(?= \w+=|$)", picked(ds))
+    return ", ".join(f"{axis_label(ds, name)} = {value}" for name, value in pairs)
 
 
 def _options(ds: xr.Dataset, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -13,12 +13,11 @@ import xarray as xr
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize, SymLogNorm
-from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 
 from geopool.analysis.cells import all_keys, keys_along, setting, varying_keys
 from geopool.analysis.measures import Estimates
-from geopool.drawing import COLOURS, is_numeric, literal, plain_log_ticks
+from geopool.drawing import COLOURS, Figure, is_numeric, literal, plain_log_ticks
 from geopool.errors import InputError
 from geopool.figures import lines, signs
 from geopool.figures.layout import MAX_PANELS, Arrangement, add_key, panel_grid, roles, with_panels

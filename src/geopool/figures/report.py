@@ -2,7 +2,6 @@
 
 import base64
 import html
-import io
 import json
 import string
 from collections.abc import Hashable
@@ -114,10 +113,9 @@ def _dimension(ds: xr.Dataset, dim: Hashable) -> dict[str, Any]:
 
 def _figure(ds: xr.Dataset) -> str | None:
     """The figure that a result has for itself, such as a search's profile, as a PNG file."""
-    with style(), io.BytesIO() as file, suppress(InputError):
+    with style(), suppress(InputError):
         if figure := own_figure(ds):
-            figure.savefig(file, format="png")
-            return base64.b64encode(file.getvalue()).decode()
+            return base64.b64encode(figure.png()).decode()
     return None
 
 

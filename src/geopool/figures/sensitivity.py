@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.artist import Artist
-from matplotlib.figure import Figure
 
-from geopool.drawing import COLOURS, literal
+from geopool.drawing import COLOURS, Figure, literal
 from geopool.figures.layout import add_key, label_edges, panel_grid, refuse_many, with_panels
 
 NAMES = {"first_order": "alone (first order)", "total": "with others (total)"}

@@ -9,10 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from geopool.drawing import COLOURS, MARKERS, WIDTH, axis_label, literal, row_of_panels, style
+from geopool.drawing import (
+    COLOURS,
+    MARKERS,
+    WIDTH,
+    Figure,
+    axis_label,
+    literal,
+    row_of_panels,
+    style,
+)
 from geopool.figures import points
 from geopool.figures.layout import SLANTED
 from geopool.tables.printing import label

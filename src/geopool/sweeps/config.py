@@ -40,6 +40,8 @@ def _read_shard(given: Any) -> Shard:
     raise ValueError(f"must be like 2/8, numbered from 1, of at most {MAX_SHARDS:,}, not {given}")
 
 
+PROGRESS = Key("progress", None, flag, "show it; unset, commands and notebooks do", "setting")
+
 RUNNING_KEYS = (
     Key("points", None, text, "a table with a row per setting and a column per key", "setting"),
     sampling.SAMPLES,
@@ -49,6 +51,7 @@ RUNNING_KEYS = (
     Key("out", None, text, "the netCDF file to write", "setting"),
     Key("overwrite", False, flag, "replace a different result at out", "setting"),
     Key("shard", None, _read_shard, "run one share, such as 2/8, for geopool merge", "setting"),
+    PROGRESS,
 )
 """The keys that say how and where any study is run."""
 
@@ -70,7 +73,7 @@ UNTIL = Key(
 )
 STOP_ON = Key("stop_on", None, text, "the measure of sem and until; unset is the first", "setting")
 
-_YIELDING = (sampling.SAMPLES, sampling.DESIGN, SEM, UNTIL, STOP_ON)
+_YIELDING = (sampling.SAMPLES, sampling.DESIGN, SEM, UNTIL, STOP_ON, PROGRESS)
 """A model may have a key of its own with one of these common names, and then it has the name."""
 
 SWEEP_KEYS = (

@@ -16,12 +16,13 @@ import psutil
 import xarray as xr
 
 from geopool.devices import find_devices
-from geopool.errors import GeopoolError, InputError
+from geopool.errors import GeopoolError, InputError, briefly
+from geopool.progress import ProgressBar, in_notebook
 from geopool.results import check_writable
 from geopool.sweeps import capacity
 from geopool.sweeps.assemble import Assembly, write_sweep
 from geopool.sweeps.checkpoint import Chunk, DamagedError
-from geopool.sweeps.config import Config, resolve
+from geopool.sweeps.config import PROGRESS, Config, resolve
 from geopool.sweeps.destination import Destination, Write, fit, handed_over, result_path
 from geopool.sweeps.manifest import WHOLE, Manifest, Shard
 from geopool.sweeps.plan import Plan
@@ -48,6 +49,9 @@ JOBS_PER_CHECK, MOST_CHECKS = 8, 3
 
 SAMPLES, SAMPLING_SECONDS = 8, 8
 """A dry run times so many units, unless that takes longer than this."""
+
+_RESUMES = "The finished work is kept: the same call resumes it."
+_LOST = 'Nothing is kept. With out="FILE.nc" and its checkpoint, the same call would resume.'
 
 
 def sweep(**keys: Any) -> xr.Dataset:
@@ -91,7 +95,7 @@ class Study(ABC):
         """Compute what this study's shard lacks, and give each chunk to `keep`."""
 
     @abstractmethod
-    def in_memory(self) -> xr.Dataset:
+    def in_memory(self, progress: Progress = silent) -> xr.Dataset:
         """The result, with no file and no checkpoint."""
 
     @abstractmethod
@@ -112,15 +116,25 @@ class Study(ABC):
         self.destination = there
         return there
 
+    def progress_bar(self, usually: bool = True) -> ProgressBar:
+        """A bar that shows as the key `progress` says, or else as it `usually` does."""
+        wanted = self.config.setting(PROGRESS)
+        return ProgressBar(shown=usually if wanted is None else wanted)
+
     def result(self) -> xr.Dataset:
         """Do as the keys say, and give the result."""
         values = self.config.values
-        if values["out"] is None:
-            if values["shard"]:
-                raise InputError("shard needs out=FILE.nc, the same for every shard")
-            return self.in_memory()
-        there = self.aim(result_path(values["out"]))
-        self.run()
+        if values["out"] is None and values["shard"]:
+            raise InputError("shard needs out=FILE.nc, the same for every shard")
+        try:
+            with self.progress_bar(usually=in_notebook()) as progress:
+                if values["out"] is None:
+                    return self.in_memory(progress)
+                there = self.aim(result_path(values["out"]))
+                self.run(progress)
+        except KeyboardInterrupt as interruption:
+            kept = values["out"] is not None and values.get("checkpoint", True)
+            raise briefly(interruption, f"Interrupted. {_RESUMES if kept else _LOST}") from None
         if values["shard"]:
             with closing(there.reread()) as now:
                 return xr.Dataset({"runs_left": 0 if now.finished else now.store.left()})
@@ -228,12 +242,12 @@ class Sweep(Study):
         else:
             deque(compute(store.missing(self.shard), ordered=False), maxlen=0)
 
-    def in_memory(self) -> xr.Dataset:
+    def in_memory(self, progress: Progress = silent) -> xr.Dataset:
         store = store_for(self.manifest)
         if not isinstance(store, Sequential):
             capacity.refuse_past_memory(self.manifest, "give out=FILE.nc")
         with self.runner() as runner:
-            assembly = Assembly(*self._on_demand(runner, store, silent))
+            assembly = Assembly(*self._on_demand(runner, store, progress))
             return assembly.in_memory(lambda: joint_attributes([self.maker(runner)]))
 
     def result(self) -> xr.Dataset:

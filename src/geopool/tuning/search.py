@@ -114,7 +114,7 @@ class Search(Study):
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def in_memory(self) -> xr.Dataset:
+    def in_memory(self, progress: Progress = silent) -> xr.Dataset:
         found = {}
 
         def keep(chunk: Chunk) -> None:
@@ -122,7 +122,7 @@ class Search(Study):
                 found[chunk.job] = chunk.arrays
 
         with self.runner() as runner:
-            self.work(runner, Store(self.manifest), keep, silent)
+            self.work(runner, Store(self.manifest), keep, progress)
         return search_result(self.manifest, found, joint_attributes([self.maker(runner)]))
 
     def upgraded(self, out: Path) -> Manifest:

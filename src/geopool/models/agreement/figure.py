@@ -2,12 +2,12 @@
 
 import numpy as np
 import xarray as xr
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from geopool.drawing import (
     COLOURS,
     MARKERS,
+    Figure,
     curves,
     few_lines,
     is_whole,

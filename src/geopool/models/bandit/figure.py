@@ -3,9 +3,8 @@
 from typing import Any
 
 import xarray as xr
-from matplotlib.figure import Figure
 
-from geopool.drawing import mark_levels, paths
+from geopool.drawing import Figure, mark_levels, paths
 
 ENDINGS = ("true_consensus", "false_consensus", "polarized", "unfinished")
 

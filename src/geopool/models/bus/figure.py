@@ -1,9 +1,8 @@
 """Beliefs about the bus, as the wait goes on."""
 
 import xarray as xr
-from matplotlib.figure import Figure
 
-from geopool.drawing import curves, few_lines, varying
+from geopool.drawing import Figure, curves, few_lines, varying
 
 
 def draw(ds: xr.Dataset) -> Figure | None:

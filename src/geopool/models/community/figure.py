@@ -8,9 +8,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.figure import Figure
 
-from geopool.drawing import COLOUR_BAR, COLOURS, WIDTH, is_numeric, literal, plain_log_ticks
+from geopool.drawing import COLOUR_BAR, COLOURS, WIDTH, Figure, is_numeric, literal, plain_log_ticks
 from geopool.tables.printing import key_values, label
 
 MOST_ROUNDS = 600

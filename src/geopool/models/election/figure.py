@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from geopool.drawing import (
+    Figure,
     axis_label,
     draw_lines,
     few_lines,

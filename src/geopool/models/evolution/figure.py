@@ -6,13 +6,13 @@ import math
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from scipy.special import betaincinv
 
 from geopool.drawing import (
     COLOURS,
     NOTED,
     WIDTH,
+    Figure,
     axis_label,
     draw_lines,
     legend_below,

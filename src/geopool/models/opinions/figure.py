@@ -3,10 +3,9 @@
 from typing import Any
 
 import xarray as xr
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from geopool.drawing import COLOURS, mark_levels, paths
+from geopool.drawing import COLOURS, Figure, mark_levels, paths
 
 VIEWS: dict[str, dict[str, Any]] = {
     "campaigners": {"x": "epsilon", "y": "campaigners", "stars": False, "shared": True},
