@@ -56,7 +56,8 @@ def test_a_fresh_kernel_shows_progress_pictures_help_and_short_errors(tmp_path):
     assert stopped[-1].traceback == [
         "Interrupted. The finished work is kept: the same call resumes it."
     ]
-    assert " 0%" not in "".join(output.text for output in resumed)
+    progress = "".join(output.text for output in resumed)
+    assert "100%" in progress and " 0%" not in progress
     assert geopool.open_result(tmp_path / "a.nc").cost.values.tolist() == [1, 0, 4]
 
 

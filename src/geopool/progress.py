@@ -42,15 +42,14 @@ class ProgressBar:
         """The first two. The speed is taken from the last of them."""
 
     def __call__(self, done: int, total: int) -> None:
-        now = time.monotonic()
+        now, self._bar.total = time.monotonic(), total
         # Work from a checkpoint says nothing of the speed, nor does the first, which compiles.
         if len(self._counts) < 2 and done not in self._counts:
             self._counts.append(done)
-            self._bar.reset(total)
+            self._bar.start_t = time.time()
             self._bar.initial = self._bar.n = self._bar.last_print_n = done
             self._bar.refresh()
             self._began = now
-        self._bar.total = total
         self._bar.update(done - self._bar.n)
         if self._bar.disable and (now - self._logged >= LOG_SECONDS or done == total):
             timed = done - self._counts[-1]
