@@ -176,13 +176,30 @@ def test_a_search_and_a_difference_have_pages_of_their_own(opened):
     expect(page.locator("#caption")).to_contain_text("Below 0, bias=0.1 is better")
 
 
+def test_a_measure_by_round_has_round_along_its_labelled_axis(opened):
+    scores = np.random.default_rng(0).uniform(size=(12, 9, 4, 3))
+    cells = {"c": np.arange(12), "epsilon": np.arange(9)}
+    ds = result(cells, brier=scores.sum(axis=2))
+    ds["brier_by_round"] = ("c", "epsilon", "round", "run"), scores
+    labels = json.dumps({"c": "<b>bonus</b>", "brier": "Brier score"})
+    page = opened(ds.assign_coords(round=[5, 10, 15, 20]).assign_attrs(axis_labels=labels))
+    expect(page.locator(".xtitle")).to_have_text("<b>bonus</b>")
+    page.select_option("#measure", "brier_by_round")
+    expect(page.locator(".xtitle")).to_have_text("round")
+    expect(page.locator(".ytitle")).to_have_text("Brier score")
+    page.select_option("#slice-0", "3")
+    page.select_option("#slice-1", "7")
+    assert trace(page, "x") == [5, 10, 15, 20]
+    np.testing.assert_allclose(trace(page, "y"), scores[3, 7].mean(axis=-1))
+
+
 def test_users_names_stay_text(opened):
     names = ["</script><b>a</b>", '<a href="b.html">%{z} &amp; é</a>', "<!-- $title"]
     ds = result({"prior": names, "pool": names}, brier=np.arange(9).reshape(3, 3))
     page = opened(ds, title=names[0])
     assert page.title() == page.locator("h1").text_content() == names[0]
     assert page.locator(".xtick text").all_text_contents() == names
-    assert hover_lines(page)[:2] == [f"prior = {names[1]}", f"pool = {names[1]}"]
+    assert hover_lines(page)[:2] == [f"pool = {names[1]}", f"prior = {names[1]}"]
     assert page.locator("#best td").first.text_content() == names[0]
     assert page.locator("b, a[href='b.html'], .main-svg a").count() == 0
 

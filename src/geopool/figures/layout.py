@@ -113,18 +113,12 @@ def arrange(
     data: xr.DataArray, groups: Groups, options: Mapping[str, Any], axes: bool = True
 ) -> Arrangement:
     """A layout that follows the options that are set. A scatter plot has no dimension as `axes`."""
-    dims, by, own = [d for d in data.dims if data.sizes[d] > 1], groups.by, groups.measure.own_dims
+    dims, by = [d for d in data.dims if data.sizes[d] > 1], groups.by
     x, y, hue = named = roles(options, data.dims)
     if not axes and (x or y):
         raise InputError("two measures are the axes of their figure: leave out x and y")
 
-    # The measure's own numeric dimension, such as time, runs along x.
-    # Then come the dimensions whose cells compete, and the long numeric ones.
-    time = next((dim for dim in own if dim in dims and is_numeric(data[dim])), None)
-    spare = sorted(
-        (dim for dim in dims if dim not in named),
-        key=lambda dim: (dim == time, dim not in by, is_numeric(data[dim]), data.sizes[dim]),
-    )
+    spare = [dim for dim in toward_x(data, groups) if dim not in named]
     if not axes:
         rivals = [dim for dim in spare if dim not in by and data.sizes[dim] <= MAX_LINES]
         hue = hue or next((d for d in rivals if len(rivals) > 1 or not is_numeric(data[d])), None)
@@ -144,6 +138,19 @@ def arrange(
     panels = {dim: data.sizes[dim] for dim in dims if dim in spare}
     refuse_many(data, panels)
     return with_panels(panels, options, x=x, y=y, hue=hue, shared=not set(panels) & set(by))
+
+
+def toward_x(data: xr.DataArray, groups: Groups) -> list[Hashable]:
+    """The dimensions that vary, ending with the one that best suits the x axis.
+
+    That is the measure's own numeric one, such as time. Before it come the dimensions whose cells
+    compete, and the long numeric ones.
+    """
+    dims, own = [dim for dim in data.dims if data.sizes[dim] > 1], groups.measure.own_dims
+    time = next((dim for dim in own if dim in dims and is_numeric(data[dim])), None)
+    return sorted(
+        dims, key=lambda x: (x == time, x not in groups.by, is_numeric(data[x]), data.sizes[x])
+    )
 
 
 def refuse_many(data: xr.DataArray | xr.Dataset, panels: Mapping[Hashable, int]) -> None:

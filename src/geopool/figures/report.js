@@ -22,6 +22,8 @@
   let pointed = null; // The [column, row] whose value is being read.
 
   const plain = (text) => text.replace(/[&<>]/g, (c) => `&#${c.charCodeAt(0)};`);
+  const axisLabels = new Map(contents.axisLabels);
+  const called = (name) => axisLabels.get(name) ?? name;
   const digits = (value, count) => String(Number(value.toPrecision(count)));
   const valuesOf = (dim) => contents.labels[dim].values;
   const numeric = (dim) => contents.labels[dim].numeric;
@@ -63,8 +65,7 @@
     };
     state.measure = measure;
     for (const [dim, n] of Object.entries(measure.opening)) state.at.set(dim, state.at.get(dim) ?? n);
-    const rank = (dim) => (measure.groups.includes(dim) ? 0 : 1e9) + valuesOf(dim).length;
-    const free = freeDims().sort((a, b) => rank(b) - rank(a));
+    const free = measure.axes;
     if (free.includes(measure.time)) [state.x, state.y] = [measure.time, null];
     if (!free.includes(state.x)) [state.x, state.y] = [free[0] ?? null, free[1] ?? null];
     if (scattered(state.x)) state.y = null;
@@ -211,7 +212,8 @@
     return { ...titled(dim ?? ""), tickvals, ticktext, range, showgrid: false, zeroline: false };
   }
 
-  const titled = (name) => ({ title: { text: plain(name), standoff: 12 }, automargin: true });
+  const titled = (name) =>
+    ({ title: { text: plain(called(name)), standoff: 12 }, automargin: true, minorloglabels: "complete" });
 
   // `points` holds [cell, x, y] for each cell that is drawn.
   function markers(points) {
@@ -233,7 +235,8 @@
     const grid = (read) => ys.map((y, row) => xs.map((x, n) => read(cell(x, y), n, row)));
     const shade = (value) => (state.log ? Math.log10(value) : value);
     const z = grid((at) => (Number.isFinite(shade(data.mean[at])) ? shade(data.mean[at]) : null));
-    const colorbar = { title: { text: plain(state.log ? `log₁₀ ${name}` : name), side: "right" } };
+    const title = { text: plain(`${state.log ? "log₁₀ " : ""}${called(name)}`), side: "right" };
+    const colorbar = { title, thickness: 14 };
     const map = { type: "heatmap", z, hoverinfo: "none", colorbar };
     const scale = signed && !state.log ? { colorscale: DIVERGING, zmid: 0 } : { colorscale: "Viridis" };
     const points = grid((at, n, row) => data.marks?.[at] && [at, n, row]).flat().filter(Boolean);
@@ -270,6 +273,7 @@
       traces: [line, ...markers(cells.map((at, n) => [at, x[n], y[n]])), ...band],
       layout: { xaxis, yaxis },
       size: [cells.length, 1],
+      errors: true,
       describe: (n) => hoverText(cells[n], order[n], 0),
       locate: (n) => [x[n], y[n]],
     };
@@ -301,6 +305,7 @@
       traces: [dots, ...markers(points)],
       layout: { xaxis, yaxis, hovermode: "closest" },
       size: [shown.length, 1],
+      errors: "error_y" in dots,
       describe: (n) => hoverText(cell(shown[n], 0), shown[n], 0),
       locate: (n) => [x[n], y[n]],
       note: step > 1 && `${shown.length} of the ${values.length} points are drawn.`,
@@ -348,7 +353,7 @@
     byId("caption").textContent = [
       about !== name && `${name}: ${about}.`,
       better && `${better === "low" ? "Lower" : "Higher"} is better.`,
-      sem && "Means, ± their standard errors.",
+      sem && (drawn.errors || state.x === null ? "Means, ± their standard errors." : "Means over the runs."),
       key,
       drawn.note,
       state.thinned && "Only some of the marks are drawn: point at a cell to see its own.",
@@ -371,7 +376,7 @@
     byId(`${id}-title`).textContent = listing.title;
     section.querySelector("thead").replaceChildren(row("th")(listing.header));
     section.querySelector("tbody").replaceChildren(...listing.rows.map(row("td")));
-    byId(`${id}-notes`).textContent = listing.notes.join(" ");
+    byId(`${id}-notes`).textContent = listing.notes.join("\n");
   }
 
   function show() {
@@ -388,6 +393,7 @@
     byId("provenance").append(element("tr", element("th", name), element("td", value)));
   }
   showListing("findings", contents.findings);
+  if (contents.measures[0].signed) byId("caption").after(byId("findings")); // Its chart says more.
   byId("figure").hidden = !contents.figure;
   if (contents.figure) byId("figure").src = `data:image/png;base64,${contents.figure}`;
   readAddress();

@@ -27,8 +27,9 @@ from geopool.analysis.findings import findings_listing
 from geopool.analysis.groups import BY, Groups
 from geopool.analysis.listing import best_listing
 from geopool.analysis.measures import Estimates, find_measures, measure_names, refuse_large
-from geopool.drawing import style
+from geopool.drawing import axis_label, style
 from geopool.errors import InputError
+from geopool.figures.layout import toward_x
 from geopool.figures.plot import own_figure
 from geopool.figures.signs import is_signed, note, with_signs
 from geopool.files import OVERWRITE, require_suffix, writing
@@ -69,6 +70,9 @@ def report(
         dims = {dim for measure in measures for dim in measure.sizes}
         contents = {
             "labels": {dim: _dimension(ds, dim) for dim in ds.dims if dim in dims},
+            "axisLabels": [
+                (x, axis_label(ds, x)) for x in (*ds.coords, *(m.name for m in measures))
+            ],
             "measures": [_contents(measure, by, level) for measure in measures],
             "findings": (table := findings_listing(ds, FINDINGS)) and table._asdict(),
             "figure": _figure(ds),
@@ -137,7 +141,7 @@ def _contents(measure: Estimates, by: Any, level: Any) -> dict[str, Any]:
         "name": measure.name,
         "about": measure.about,
         "dims": dims,
-        "groups": Groups(measure).by,
+        "axes": toward_x(measure.template, Groups(measure))[::-1],
         "better": measure.better,
         "time": next((x for x in measure.own_dims if x in ("round", "generation")), None),
         "opening": _opening(measure),
@@ -157,7 +161,7 @@ def _contents(measure: Estimates, by: Any, level: Any) -> dict[str, Any]:
             top = 5 if contest.groups.count <= 3 else 1
             contents |= {
                 "marks": _packed(cells["best"].astype(int) + cells["tied"], "u1"),
-                "key": f"Star: best. Dot: {contest.caveat}.",
+                "key": f"Star: best. White dot: {contest.caveat}.",
                 "best": best_listing(contest, top, MOST_ROWS, ties=True)._asdict(),
             }
     return contents
