@@ -146,6 +146,31 @@ def test_shards_join_into_the_same_result(tmp_path):
     assert whole.c_opt.sel(bias="0.3", epsilon=1.5) == alone.c_opt
 
 
+def test_longer_lists_extend_a_finished_search(tmp_path):
+    keys, out = {"model": NOISE, "parameter": "x", "bounds": [0, 1], "runs": 12}, tmp_path / "a.nc"
+    computed.clear()
+    expected, work = geopool.tune(**keys, y=[1, 2, 5], size=[3, 2]), sum(computed)
+    computed.clear()
+    geopool.tune(**keys, y=2, size=3, out=out)
+    geopool.tune(**keys, y=[5, 2], size=3, out=out)
+    geopool.tune(**keys, y=[1, 2, 5], size=[3, 2], out=out, shard="1/2")
+    xr.testing.assert_equal(geopool.tune(**keys, y=[1, 2, 5], size=[3, 2], out=out), expected)
+    assert sum(computed) == work
+    assert list(tmp_path.iterdir()) == [out]
+    for other in ({"y": [1, 2, 7]}, {"y": [1, 2, 5, 7], "seed": 1}):
+        with pytest.raises(geopool.InputError, match="holds a different result"):
+            geopool.tune(**keys, **other, size=[3, 2], out=out)
+
+
+def test_one_kinds_score_is_an_objective():
+    """Only the first kind's scale is tuned, and it learns alone. So its best scale is Bayes'."""
+    keys = {"agents": 4, "rounds": 20, "runs": 1100, "kinds": ["a", "b"], "update": "scaled"}
+    keys |= {"epsilon": 0, "b_scale": 9, "parameter": "a_scale", "objective": "a_log_score"}
+    ds = geopool.tune(**keys)
+    assert ds.a_scale_opt == pytest.approx(1, rel=0.1) and ds.gradient == "exact"
+    assert ds.a_log_score_opt == ds.log_score_opt_by_kind.sel(kind="a") < ds.log_score_opt
+
+
 def test_an_interrupted_search_keeps_its_finished_work(tmp_path, monkeypatch):
     monkeypatch.setattr("geopool.sweeps.run.AHEAD", 0)
     keys = {"model": NOISE, "parameter": "x", "bounds": [0, 1], "runs": 12}
@@ -241,6 +266,7 @@ def test_the_figure_shows_each_profile_and_the_curve(curve):
         ({"parameter": "epsilon", "gradient": "exact"}, "epsilon has no exact gradient"),
         ({"c": 0.5}, "c is being tuned"),
         ({"objective": "camps"}, "unknown objective 'camps'"),
+        ({"objective": "c_brier", "kinds": ["a", "b"]}, "wrong_consensus, a_brier, b_brier"),
         ({"optimizer": "newton"}, "Choose from: lbfgs"),
         ({"alpha": [1, 2]}, "alpha cannot be an axis"),
         ({"model": "bus"}, "say which key to tune with parameter=, from: wait"),

@@ -11,8 +11,9 @@ import xarray as xr
 from geopool.analysis.findings import ALONG
 from geopool.sweeps.assemble import result_attrs
 from geopool.sweeps.checkpoint import Chunk
-from geopool.sweeps.manifest import Arrays, Manifest
+from geopool.sweeps.manifest import Arrays, Manifest, cells_digest, read_outline
 from geopool.sweeps.store import Store
+from geopool.sweeps.stored import coords_of
 
 
 class Finding(NamedTuple):
@@ -64,6 +65,28 @@ def search_result(
         reported_dim(x) if x in manifest.labels else x: y for x, y in manifest.coords().items()
     }
     return ds.assign_coords(coords).assign_attrs(attrs)
+
+
+def cells_of(ds: xr.Dataset) -> dict[str, xr.Dataset]:
+    """By job, each cell of a search's result. Any other result, or an edited one, has none."""
+    outline = json.loads(ds.attrs.get("jobs", "{}"))
+    if ds.attrs["geopool_kind"] != "tune" or not outline or not {*outline["along"]} <= {*ds.coords}:
+        return {}
+    design, jobs = read_outline(outline, coords_of(ds)).values()
+    selected = any(not ds[key].ndim for key in design.along)
+    added = any("long_name" not in x.attrs for x in ds.values())
+    if selected or added or cells_digest(design) != outline["cells"]:
+        return {}
+    whole, places = ds.compute(), np.ndindex(*design.sizes.values())
+    return {
+        job.id: whole.isel(dict(zip(design.sizes, place, strict=True)))
+        for job, place in zip(jobs, places, strict=True)
+    }
+
+
+def findings_in(cell: xr.Dataset) -> list[Finding]:
+    """The findings of one cell of a result."""
+    return [Finding(str(n), x.values, x.long_name, [*map(str, x.dims)]) for n, x in cell.items()]
 
 
 def write_search(store: Store, path: Path, late: Callable[[], Mapping[str, Any]]) -> None:

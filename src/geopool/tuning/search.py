@@ -3,10 +3,11 @@
 import json
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from geopool.models import Job
 from geopool.results import checkpoint_folder, occupied, open_result
 from geopool.sweeps.checkpoint import Chunk, read_record
 from geopool.sweeps.config import Config
+from geopool.sweeps.destination import stamp
 from geopool.sweeps.manifest import JobInfo, Manifest, fingerprint_of
 from geopool.sweeps.plan import Built, Plan
 from geopool.sweeps.run import Runner, first_done, release_freed
@@ -31,7 +33,15 @@ from geopool.tuning.findings import search_cell
 from geopool.tuning.front import search_front
 from geopool.tuning.landscape import Landscape, jobs_of
 from geopool.tuning.problem import Problem, make_problem, resolve_search
-from geopool.tuning.result import Finding, as_chunk, reported_name, search_result, write_search
+from geopool.tuning.result import (
+    Finding,
+    as_chunk,
+    cells_of,
+    findings_in,
+    reported_name,
+    search_result,
+    write_search,
+)
 from geopool.tuning.spans import all_starts
 
 MOST_AT_ONCE = 16
@@ -74,8 +84,9 @@ class Search(Study):
         jobs = [JobInfo(job.id, ()) for job in swept.jobs]
         attrs = {**swept.attrs, **self._headline(swept)}
         self.manifest = replace(swept, jobs=jobs, attrs=attrs, runs=1, random=False)
-        self._inherited: dict[str, Path] = {}
-        """By cell, findings that a checkpoint of format 1 holds."""
+        self._inherited: dict[str, Callable[[], list[Finding] | None]] = {}
+        """By cell, what reads its findings from an earlier result or a checkpoint of format 1."""
+        self._makers: list[Mapping[str, Any]] = []
 
     def runner(self) -> Runner:
         jobs = (jobs_of(cell, problem) for cell, problem in self.problems.items())
@@ -93,7 +104,7 @@ class Search(Study):
                     counter.add(cell, chunk.size)
                     yield chunk
 
-            findings = _read_part(self._inherited[cell]) if cell in self._inherited else None
+            findings = self._inherited[cell]() if cell in self._inherited else None
             if findings is None:
                 landscape = Landscape(cell, self.problems[cell], store, compute)
                 _warm_up(runner, landscape, checked=number % JOBS_PER_CHECK == 0)
@@ -125,25 +136,33 @@ class Search(Study):
             self.work(runner, Store(self.manifest), keep, progress)
         return search_result(self.manifest, found, joint_attributes([self.maker(runner)]))
 
+    def maker(self, runner: Runner) -> dict[str, Any]:
+        return joint_attributes([*self._makers, super().maker(runner)])
+
     def upgraded(self, out: Path) -> Manifest:
         migrated: dict[str, dict[str, Any]] = {}
+        self._inherited, self._makers, replaces = {}, [], ""
         with suppress(InputError), open_result(out) as ds:
             old = ds.attrs["geopool_format"] == 1 and ds.attrs["geopool_kind"] == "tune"
             if old and self._repeats(json.loads(ds.attrs["config"])):
                 migrated[fingerprint_of(json.loads(ds.attrs["identity"]))] = {}
+            elif (cells := cells_of(ds)) and cells.keys() < self.problems.keys():
+                self._inherited = {x: partial(findings_in, cell) for x, cell in cells.items()}
+                self._makers, replaces = [ds.attrs], stamp(out)
 
-        folder, self._inherited, discards = checkpoint_folder(out), {}, []
+        folder, discards = checkpoint_folder(out), []
         if begun := read_record(folder / "search"):
             header = begun[0]
             paths = [folder / f"{header['signature']}-{n}.search" for n in range(header["count"])]
             if self._repeats({**header["keys"], "experiment": None}):
-                self._inherited = {x.id: y for x, y in zip(self.manifest.jobs, paths, strict=True)}
+                for job, path in zip(self.manifest.jobs, paths, strict=True):
+                    self._inherited[job.id] = partial(_read_part, path)
                 migrated[header["signature"]] = {}
             elif self.config.values["overwrite"]:
                 discards = [header["signature"]]
             elif any(map(Path.exists, paths)):
                 raise occupied(out, "the unfinished work of a different search, from geopool 0.1")
-        return replace(self.manifest, migrated=migrated, discards=discards)
+        return replace(self.manifest, migrated=migrated, discards=discards, replaces=replaces)
 
     def _repeats(self, recipe: Mapping[str, Any]) -> bool:
         """Whether keys stored in format 1 make this search, and name no file that could change."""
@@ -208,7 +227,4 @@ def _read_part(path: Path) -> list[Finding] | None:
         return None
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "part.nc")).write_bytes(part[1][0].tobytes())
-        variables = xr.load_dataset(file, engine="netcdf4").data_vars
-    return [
-        Finding(str(n), x.values, x.long_name, [*map(str, x.dims)]) for n, x in variables.items()
-    ]
+        return findings_in(xr.load_dataset(file, engine="netcdf4"))

@@ -32,6 +32,10 @@ def build(given: Job) -> Kernel:
     structure, sampler, values = program.structure, program.sampler, job.values
 
     outputs = {name: output for m in structure.measures for name, output in _outputs(program, m)}
+    aims = search.aims(job, program)
+    for name, aim in aims.items():
+        about = f"{outputs[aim.measure].help}, of the kind {values['kinds'][aim.audience - 1]}"
+        outputs[name] = replace(outputs[aim.measure], help=about)
     if values["kinds"]:
         outputs["agents_by_kind"] = Output("agents of each kind", ("kind",))
     if values["kinds"] and values["by_agent"]:
@@ -51,14 +55,21 @@ def build(given: Job) -> Kernel:
         numbers = {name: x.repeat(len(batch.live)) for name, x in constants.items()}
         return batch._replace(numbers=batch.numbers | numbers)
 
+    def compute(batch: Batch) -> dict[str, np.ndarray]:
+        results = _compute(job, program, filled(batch), outputs)
+        for name, aim in aims.items():
+            results[name] = results[f"{aim.measure}_by_kind"][..., aim.audience - 1]
+        return results
+
     def slopes(batch: Batch, name: str) -> tuple[Any, Any]:
         totals, slope = search.slopes(job, program, filled(batch), name)
         _refuse_nan(job, program, filled(batch), totals)
-        return totals[job.objective][..., 0], slope
+        aim = search.aim_of(job.objective, values)
+        return totals[aim.measure][..., aim.audience], slope
 
     rules = [measure.rule for measure in structure.measures if measure.rule]
     return Kernel(
-        compute=lambda batch: _compute(job, program, filled(batch), outputs),
+        compute=compute,
         outputs=outputs,
         coords=used,
         random=True,

@@ -1,25 +1,58 @@
 """The community under `geopool tune`: defaults, usual ranges, and exact slopes."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax import Array
 
 from geopool import runtime
-from geopool.errors import InputError
+from geopool.errors import InputError, unknown
 from geopool.keys import label_of, list_of, text
 from geopool.models import kinds
 from geopool.models.community import voices
 from geopool.models.community.engine.schedule import simulate
 from geopool.models.community.engine.structure import Histories, Structure, World
 from geopool.models.community.keys import every, numbers_read, those_set
-from geopool.models.community.measures import MEASURES
+from geopool.models.community.measures import FARTHEST, MEASURES
 from geopool.models.community.program import Program
 from geopool.models.contract import Batch, Job, Range, Search
 
 YARDSTICKS = ("gap", "brier_scaled")
+
+_GIVEN_BY = {measure.name: name for name, group in MEASURES.items() for measure in group}
+
+
+class Aim(NamedTuple):
+    """What an objective reads: a measure of the whole community, or of one kind as `KIND_brier`."""
+
+    measure: str
+    audience: int = 0
+
+
+def aim_of(objective: str, values: Mapping[str, Any]) -> Aim:
+    """Read an objective's name.
+
+    >>> aim_of("honest_log_score", {"kinds": ["liars", "honest"]})
+    Aim(measure='log_score', audience=2)
+    """
+    kind, _, measure = objective.partition("_")
+    names = list_of(text)(values.get("kinds") or ())
+    of_kind = measure and kind in names and len(names) > 1 and objective not in _GIVEN_BY
+    return Aim(measure, 1 + names.index(kind)) if of_kind else Aim(objective)
+
+
+def aims(job: Job, program: Program) -> dict[str, Aim]:
+    """Those of a search's objectives that are one kind's. One that is no measure is refused."""
+    measures = [*program.structure.measures, *(x for group in MEASURES.values() for x in group)]
+    judged = {x.name: x for x in measures if x.better and not (x.dims or x.watches)}
+    judged.pop(FARTHEST.name, None)
+    found = {x: aim_of(x, job.values) for x in list_of(text)(job.values.get("objective") or ())}
+    for name in (name for name, aim in found.items() if aim.measure not in judged):
+        own = [f"{kind}_brier" for kind in job.values["kinds"] or ()]
+        raise unknown("objective", name, [*judged, *own * (len(own) > 1)])
+    return {name: aim for name, aim in found.items() if aim.audience}
 
 
 def defaults(keys: Mapping[str, Any]) -> dict[str, Any]:
@@ -38,8 +71,8 @@ def defaults(keys: Mapping[str, Any]) -> dict[str, Any]:
     truth = "even" if uniform or set(shapes) & set(tuned) else "prior"
     added |= {"bias" if x == "coin" else "truth": truth for x in every(given, "chances")}
 
-    objective = str((added | given)["objective"])
-    wanted = [name for name, group in MEASURES.items() if objective in (m.name for m in group)]
+    objective = aim_of(str((added | given)["objective"]), given).measure
+    wanted = [_GIVEN_BY[objective]] if objective in _GIVEN_BY else []
     measures = list(list_of(lambda measure: measure)(given.get("measures", "brier")))
     measures += [name for name in dict.fromkeys([*YARDSTICKS, *wanted]) if name not in measures]
     return {name: x for name, x in added.items() if name not in chosen} | {"measures": measures}
@@ -98,7 +131,7 @@ def refuse_unread(job: Job, program: Program) -> None:
 
     def gives_objective(chosen: Any) -> bool:
         names = [m.name for m in MEASURES[chosen]] if isinstance(chosen, str) else [chosen.label]
-        return job.objective in names
+        return aim_of(job.objective, values).measure in names
 
     read = numbers_read(values, filter(gives_objective, values["measures"]))
     for name in (name for name in job.tuned if name not in (*read, *program.sampler.keys)):
@@ -112,14 +145,13 @@ def refuse_unread(job: Job, program: Program) -> None:
 def has_slopes(job: Job, program: Program) -> bool:
     """Whether the simulation can be differentiated along the tuned keys. Draws cannot."""
     radii = kinds.sources(job.values, "epsilon")
-    measured = any(measure.name == job.objective for measure in program.structure.measures)
-    return measured and not set(job.tuned) & {*radii, *program.sampler.keys}
+    return bool(job.tuned) and not set(job.tuned) & {*radii, *program.sampler.keys}
 
 
 def is_smooth(job: Job, program: Program) -> bool:
     """Whether the objective is known to have no jumps, which its derivative would miss."""
-    measures = program.structure.measures
-    summed = any(m.name == job.objective and m.over_rounds == "sum" for m in measures)
+    measures, objective = program.structure.measures, aim_of(job.objective, job.values).measure
+    summed = any(m.name == objective and m.over_rounds == "sum" for m in measures)
     # Only users' own rules are watched.
     known = not any(m.watches for m in measures) and not program.structure.pool.compounds
     near = program.structure.tiers[0].hearing == "near"
@@ -141,12 +173,12 @@ def slopes(job: Job, program: Program, batch: Batch, name: str) -> tuple[dict[st
         batch.live,
     )
     compiled = runtime.jit(_with_slope, job.platform, static=2)
-    return jax.device_get(compiled(program.structure, job.objective, *inputs))
+    return jax.device_get(compiled(program.structure, aim_of(job.objective, job.values), *inputs))
 
 
 def _with_slope(
     structure: Structure,
-    objective: str,
+    aim: Aim,
     world: World,
     histories: Histories,
     numbers: Mapping[str, Array],
@@ -159,4 +191,4 @@ def _with_slope(
         return simulate(structure, world, histories, numbers, live).totals
 
     values, changes = jax.jvp(totals, (numbers,), (tangents,))
-    return values, changes[objective][..., 0]
+    return values, changes[aim.measure][..., aim.audience]
