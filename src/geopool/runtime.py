@@ -37,6 +37,8 @@ class Program:
     spent: int
     short: bool
     nan_free: bool
+    on_core: bool
+    """Whether a core runs it. The self-check has a core run a GPU's form of the round."""
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         """Run it."""
@@ -51,9 +53,10 @@ class Program:
             platform = replace(platform, one_function=self.short)
             skipped = _SKIPPED_PASSES + ["small-while-loop-hoisting"] * (not self.short)
             options["xla_disable_hlo_passes"] = ",".join(skipped)
+            options["xla_cpu_enable_fast_min_max"] = self.nan_free
+        if self.on_core:
             # Higher levels unroll the short loops over runs, which then fail to vectorise.
             options["xla_backend_optimization_level"] = 1
-            options["xla_cpu_enable_fast_min_max"] = self.nan_free
 
         @wraps(self.function)
         def traced(*arguments: Any, **named: Any) -> Any:
@@ -75,13 +78,16 @@ def jit(
     spent: int = 0,
     terms: int = 0,
     nan_free: bool = False,
+    form: str | None = None,
 ) -> Program:
     """`function` compiled for a platform, with its first `static` arguments fixed in the code.
 
     The next `spent` arguments give their memory to the result, and cannot be used again.
     `terms` may say how long its longest sums are, and `nan_free` that it never meets a NaN.
+    It is traced in the `form` that suits another platform, if one is named.
     """
-    return _program(function, platform, static, spent, terms <= AT_ONCE, nan_free)
+    on_core = PLATFORMS[platform].serial
+    return _program(function, form or platform, static, spent, terms <= AT_ONCE, nan_free, on_core)
 
 
 _program = cache(Program)
