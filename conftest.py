@@ -1,5 +1,8 @@
 """Settings for every test, the docstrings' examples included."""
 
+import os
+import tempfile
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -20,6 +23,17 @@ jax.config.update("jax_numpy_rank_promotion", "raise")
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+def pytest_configure(config):
+    """Let the workers, and the commands that they start, share what any of them has compiled."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        folder = tempfile.TemporaryDirectory()
+        config.add_cleanup(folder.cleanup)
+        settings = {"compilation_cache_dir": folder.name, "compilation_cache_max_size": 2**30}
+        for name, value in (settings | {"persistent_cache_min_compile_time_secs": 0.1}).items():
+            os.environ[f"JAX_{name.upper()}"] = str(value)
+            jax.config.update(f"jax_{name}", value)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -7,11 +7,10 @@ extended precision, one agent at a time.
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-import jax
 import numpy as np
+from jax.extend.random import threefry2x32_p
 from scipy.special import rel_entr, xlogy
 
-from geopool import runtime
 from geopool.models.community.engine.structure import DRIFTS
 
 LONG = np.longdouble
@@ -22,20 +21,25 @@ def coin(hypotheses=11):
     return np.stack([1 - biases, biases], axis=1)
 
 
+def threefry(key, first, second):
+    """JAX's own hash of some counters, in pieces of one length so that it compiles once."""
+    given = np.array(np.broadcast_arrays(*key, first, second), np.uint32)
+    flat = given.reshape(4, -1)
+    pieces = np.pad(flat, [(0, 0), (0, -flat.shape[1] % 4096)]).reshape(4, -1, 4096)
+    words = np.hstack([np.array(threefry2x32_p.bind(*x)) for x in pieces.swapaxes(0, 1)])
+    return words[:, : flat.shape[1]].reshape(2, *given.shape[1:])
+
+
 def draws(seed, run, rounds, agents, flips=1):
     """Uniform draws for flips and for misreadings, each by [round, flip, agent]."""
-    with jax.enable_x64(True):
-        keys = runtime.hashed(runtime.seed_words(seed), run, np.arange(1, flips + 1)).T
-        grid = np.arange(rounds)[:, None], np.arange(agents)[None]
-        words = np.array([runtime.hashed(key, *grid) for key in keys])
+    keys = threefry(divmod(seed, 2**32), run, np.arange(1, flips + 1)).T
+    words = np.array([threefry(key, *np.ogrid[:rounds, :agents]) for key in keys])
     return (words.transpose(1, 2, 0, 3) + 0.5) / 2**32
 
 
 def truths_of(seed, run, rounds, first, drift, prior):
     """The truth of each round."""
-    with jax.enable_x64(True):
-        key = runtime.hashed(runtime.seed_words(seed), run, DRIFTS)
-        words = np.array(runtime.hashed(key, np.arange(rounds), 0))
+    words = threefry(threefry(divmod(seed, 2**32), run, DRIFTS), np.arange(rounds), 0)
     truths = [first]
     for whether, which in (words.T + 0.5) / 2**32:
         truths.append(chosen(prior, which) if whether < drift else truths[-1])

@@ -134,6 +134,7 @@ def test_points_that_differ_in_one_key_are_a_line_along_it():
     assert axes.get_xlabel() == "c" and axes.lines[0].get_xdata().tolist() == [0, 1, 2]
 
 
+@pytest.mark.usefixtures("unchecked")
 def test_a_real_table_of_settings():
     rows = pd.DataFrame({name: values[:6] for name, values in TABLE.items()})
     ds = sweep(points=rows, agents=3, rounds=5, runs=4)

@@ -292,6 +292,7 @@ def test_a_long_sweep_makes_few_files(out):
     assert len(list(out.parent.glob("*/*"))) == 2
 
 
+@pytest.mark.usefixtures("unchecked")
 def test_the_community_resumes_bit_for_bit(out, monkeypatch):
     monkeypatch.undo()
     keys = {"agents": 5, "rounds": 20, "bias": [0.1, 0.3, 0.5], "c": [0, 0.5], "epsilon": "0..2"}

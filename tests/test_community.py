@@ -60,12 +60,14 @@ def test_new_values_need_no_compilation_and_change_no_other_cell(panels, compila
     )
 
 
+@pytest.mark.usefixtures("unchecked")
 def test_a_cell_alone_on_the_plain_path_has_the_same_value(panels):
     alone = geopool.sweep(agents=50, bias=0.3, c=0, epsilon=[0, 0.1, 2], runs=3)
     in_grid = panels.brier.sel(bias=0.3, c=0, epsilon=[0, 0.1, 2], run=[0, 1, 2])
     np.testing.assert_allclose(alone.brier, in_grid, rtol=1e-4)
 
 
+@pytest.mark.usefixtures("unchecked")
 def test_draws_depend_on_seed_run_agent_and_round_alone():
     def credences(**keys):
         keys = {"agents": 3, "rounds": 30, "runs": 2, "epsilon": 0, "record_every": 1} | keys
@@ -88,7 +90,7 @@ def test_flips_have_the_right_chance_and_are_independent():
         assert abs(np.corrcoef(flips.ravel(), np.roll(flips, 1, axis).ravel())[0, 1]) < error
 
 
-@pytest.mark.parametrize("agents", [1, 50, 2000])
+@pytest.mark.parametrize("agents", [1, pytest.param(50, marks=pytest.mark.thorough), 2000])
 def test_scaled_with_everyone_heard_is_bayes_on_all_flips(agents, grouping):
     ds = geopool.sweep(agents=agents, rounds=60, update="scaled", epsilon=2, runs=2, measures="gap")
     for run in range(2):
@@ -99,6 +101,7 @@ def test_scaled_with_everyone_heard_is_bayes_on_all_flips(agents, grouping):
     assert ds.gap.max() < 1e-7
 
 
+@pytest.mark.usefixtures("unchecked")
 def test_scaled_agents_are_their_own_nearest_scaling():
     """The shared scale is 3, whatever the first kind's is."""
     keys = {"agents": 6, "rounds": 30, "runs": 2, "update": "scaled", "epsilon": 2, "scale": 3}
@@ -110,6 +113,7 @@ def test_scaled_agents_are_their_own_nearest_scaling():
     np.testing.assert_allclose(three.brier_scaled, six.brier, rtol=1e-4)
 
 
+@pytest.mark.thorough
 def test_endless_upco_keeps_the_order_and_ratios_of_its_logarithms(unchecked):
     """On a ring they grow fivefold in each round, to 1e350, which extended precision can hold."""
     if np.finfo(np.longdouble).maxexp <= 1024:
@@ -122,7 +126,10 @@ def test_endless_upco_keeps_the_order_and_ratios_of_its_logarithms(unchecked):
         assert found[run] == pytest.approx(float(expected), rel=1e-6)
 
 
-@pytest.mark.parametrize(("update", "precision"), [("bayes", "float32"), ("expl_douven", None)])
+@pytest.mark.parametrize(
+    ("update", "precision"),
+    [("bayes", "float32"), pytest.param("expl_douven", None, marks=pytest.mark.thorough)],
+)
 def test_upco_remembers_its_second_choice(update, precision, grouping, unchecked):
     """After 700 tails, a head refutes a bias of 0. That leaves 0.1, by a margin of 1e900."""
     keys = {"pool": "multiplicative", "epsilon": 2, "measures": "credences", "bias": 0.1}
@@ -132,6 +139,7 @@ def test_upco_remembers_its_second_choice(update, precision, grouping, unchecked
     assert ds.stuck == 0
 
 
+@pytest.mark.usefixtures("unchecked")
 def test_agents_who_contradict_each_other_keep_their_credences():
     keys = {"hypotheses": 2, "bias": 1, "update": "bayes", "epsilon": 2, "measures": "credences"}
     ds = geopool.sweep(flips=[[1, 0], [1, 1]], **keys)
@@ -148,12 +156,14 @@ def test_agents_who_contradict_each_other_keep_their_credences():
         ("popper", [0.222914, 0.308546, 0.243548]),
     ],
 )
+@pytest.mark.usefixtures("unchecked")
 def test_douvens_updates(update, expected):
     flips = [[int(side == "H")] for side in "HTTHTTTTHT"]
     ds = geopool.sweep(flips=flips, bias=0.3, update=update, c=0.25, measures="credences")
     np.testing.assert_allclose(ds.credences[0, 0, 2:5], expected, rtol=2e-5)
 
 
+@pytest.mark.usefixtures("unchecked")
 def test_a_bias_off_the_grid_is_scored_against_the_nearest_in_divergence():
     """0.04 is nearer to 0 than to 0.1, but infinitely far from it in divergence."""
     keys = {"agents": 3, "rounds": 30, "runs": 2, "epsilon": 0, "record_every": 1}
@@ -164,6 +174,7 @@ def test_a_bias_off_the_grid_is_scored_against_the_nearest_in_divergence():
     assert ds.brier[1] == pytest.approx(float(plain_loop.brier(after, 1).sum()), rel=1e-5)
 
 
+@pytest.mark.usefixtures("unchecked")
 def test_a_truth_drawn_from_the_prior_gives_the_expected_score():
     """After one flip, a Bayesian's expected Brier score is 1 - E[Σp²]."""
     prior = np.array([0.6, 0.3, 0.1])
@@ -189,6 +200,7 @@ def test_a_large_community_is_checked_on_some_of_its_agents(grouping):
     assert agreement["median_error"] < 1e-3
 
 
+@pytest.mark.usefixtures("unchecked")
 def test_runs_copied_from_a_wider_epsilon_are_those_that_would_be_played(monkeypatch):
     keys = {"agents": 4, "rounds": 60, "c": [0, 0.5], "epsilon": "0..2:0.2", "runs": 5}
     keys |= {"measures": "speed", "record_every": 20}
@@ -199,7 +211,6 @@ def test_runs_copied_from_a_wider_epsilon_are_those_that_would_be_played(monkeyp
         return drive(*arguments)
 
     monkeypatch.setattr(schedule, "play", counting)
-    monkeypatch.setattr(check, "SAMPLE", 2)
     copied = geopool.sweep(**keys)
     assert sum(played) < 0.9 * copied.brier.size
     monkeypatch.setattr(tiers, "WORTH_COPYING", 100)

@@ -15,6 +15,8 @@ from geopool import InputError
 from geopool.models.community.model import MODEL
 from geopool.models.networks import Graphs
 
+pytestmark = pytest.mark.usefixtures("unchecked")
+
 FIXTURES = Path(__file__).parent / "fixtures" / "format1"
 BRIEF = {"rounds": 10, "runs": 2, "epsilon": 2}
 
@@ -55,7 +57,7 @@ def test_weights_are_read_from_any_list_of_edges(tmp_path):
         np.testing.assert_array_equal(matrix[..., 0], nx.to_numpy_array(graph) + np.eye(4))
 
 
-def test_work_on_a_graphs_bare_edges_is_kept_only_where_weights_are_ignored(tmp_path, unchecked):
+def test_work_on_a_graphs_bare_edges_is_kept_only_where_weights_are_ignored(tmp_path):
     club, keys = nx.karate_club_graph(), BRIEF | {"out": tmp_path / "club.nc"}
     bare = [*club.edges, *((node, node) for node in club)]
     before = geopool.sweep(network=bare, **keys)
@@ -158,7 +160,12 @@ def test_a_search_draws_the_truth_from_the_prior(keys, expected):
     ("keys", "name", "smooth"),
     [
         ({"agents": 24, "epsilon": 2}, "c", True),
-        ({"agents": 4, "epsilon": 2, "pool": "multiplicative", "update": "bayes"}, "alpha", False),
+        pytest.param(
+            {"agents": 4, "epsilon": 2, "pool": "multiplicative", "update": "bayes"},
+            "alpha",
+            False,
+            marks=pytest.mark.thorough,
+        ),
     ],
 )
 def test_slopes_are_the_derivative_of_the_objective(keys, name, smooth, grouping):

@@ -86,7 +86,13 @@ def by_plain_loop(keys, epsilon, run, kind):
 
 
 @pytest.mark.parametrize(
-    ("case", "platform"), [*((n, "cpu") for n in range(11)), *((n, "gpu") for n in (1, 3, 6, 9))]
+    ("case", "platform"),
+    [
+        *((n, "cpu") for n in (0, 1, 3, 5, 9)),
+        (1, "gpu"),
+        *(pytest.param(n, "cpu", marks=pytest.mark.thorough) for n in (2, 4, 6, 7, 8, 10)),
+        *(pytest.param(n, "gpu", marks=pytest.mark.thorough) for n in (3, 6, 9)),
+    ],
 )
 def test_random_mixes_match_the_plain_loop(case, platform, grouping, request):
     if case % 4 != 2:
@@ -113,7 +119,7 @@ def test_random_mixes_match_the_plain_loop(case, platform, grouping, request):
                 assert stored == pytest.approx(float(value), rel=1e-7, abs=1e-9), (name, group)
 
 
-def test_recorded_credences_match_the_plain_loop(grouping):
+def test_recorded_credences_match_the_plain_loop(grouping, unchecked):
     ds = geopool.sweep(
         agents=20, rounds=60, c=0.3, epsilon=0.45, runs=1, measures="credences", record_every=1
     )

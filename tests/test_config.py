@@ -159,6 +159,7 @@ def test_a_callers_values_are_never_interpolated(text):
     assert from_python({"flips": text}).keys == {"flips": text}
 
 
+@pytest.mark.usefixtures("unchecked")
 def test_inside_a_users_hydra_app():
     Path("conf/app.yaml").write_text("n: 3\njob: {agents: '${n}', c: [0, '${n}'], rounds: 5}\n")
     with initialize_config_dir(str(Path("conf").resolve()), version_base=None):

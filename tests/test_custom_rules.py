@@ -69,6 +69,7 @@ def tempered(default):
     return tempered
 
 
+@pytest.mark.thorough
 def test_each_rule_keeps_its_own_default(unchecked):
     keys = {"agents": 2, "rounds": 10, "runs": 2, "epsilon": 0}
     two, three = tempered(2), tempered(3)
@@ -86,6 +87,7 @@ def test_each_rule_keeps_its_own_default(unchecked):
     assert kernel_of(update=two, c="own").variant != kernel_of(update=two, c=2).variant
 
 
+@pytest.mark.usefixtures("unchecked")
 def test_a_product_of_ones_own_has_unlimited_range():
     def upco(log_p, weights):
         return weights @ log_p
@@ -179,6 +181,7 @@ def mistyped(log_p, loglikelihood):
         ({"update": "nowhere.py:f"}, "cannot load nowhere.py:f"),
     ],
 )
+@pytest.mark.usefixtures("unchecked")
 def test_a_faulty_rule_is_named(keys, message):
     with pytest.raises(geopool.InputError, match=message):
         geopool.sweep(agents=3, rounds=5, runs=2, **keys)

@@ -97,7 +97,10 @@ def test_a_drawn_network_has_the_weights_of_its_edges(agents, directed):
         )
 
 
-@pytest.mark.parametrize(("network", "agents"), [("random", 12), ("small_world", 90)])
+@pytest.mark.parametrize(
+    ("network", "agents"),
+    [("random", 12), pytest.param("small_world", 90, marks=pytest.mark.thorough)],
+)
 def test_each_run_is_played_on_its_own_draws(network, agents, unchecked):
     """Cells that differ in every drawn number, in one batch, against the plain loop."""
     keys = {"agents": agents, "network": network, "kinds": ["a", "b"], "b_update": "bayes"}
@@ -157,6 +160,7 @@ def test_a_run_does_not_depend_on_the_other_points_of_its_batch():
     np.testing.assert_array_equal(whole[picked], part)
 
 
+@pytest.mark.usefixtures("unchecked")
 def test_the_error_bar_covers_the_draw_of_the_graph():
     keys = {"network": "random", "degree": 2, "agents": 10, "epsilon": 2, "rounds": 25, "runs": 200}
     results = [geopool.sweep(**keys, seed=seed) for seed in range(12)]
@@ -181,6 +185,7 @@ def test_shares_hold_on_average_and_no_kind_keeps_the_hub():
     np.testing.assert_array_equal(kept.T, [[0, 1] + [2] * 8] * 2)
 
 
+@pytest.mark.usefixtures("unchecked")
 def test_an_empty_kind_has_no_score():
     keys = {"agents": 10, "rounds": 5, "kinds": ["liars", "rest"], "liars_share": 0.05, "runs": 20}
     liars = geopool.sweep(**keys, measures="wrong_consensus").sel(kind="liars")
@@ -197,6 +202,7 @@ def test_even_truths_are_unbiased_for_any_number_of_runs():
     np.testing.assert_array_equal(draw(22, bias="even").truth, np.arange(22) % 11)
 
 
+@pytest.mark.usefixtures("unchecked")
 def test_a_prior_that_rules_out_the_truth_is_recorded():
     ds = geopool.sweep(agents=2, rounds=2, bias="even", prior_a=[1, 2], runs=11)
     np.testing.assert_array_equal(ds.truth_ruled_out, [[0] * 11, [1] + [0] * 10])

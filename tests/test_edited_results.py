@@ -68,6 +68,7 @@ def test_the_report_disowns_a_command_that_would_not_make_its_data(tmp_path, cha
     assert re.fullmatch(f"This command does not .* in: {named}.", claim(change(valley()), tmp_path))
 
 
+@pytest.mark.usefixtures("unchecked")
 def test_the_report_stands_by_the_command_of_a_real_sweep(tmp_path):
     keys = {"agents": 3, "rounds": 4, "c": "0..1:0.25", "directed": [True, False], "runs": 3}
     ds = geopool.sweep(**keys, network=[[0, 1], [1, 2]], measures=["brier", "camps"])

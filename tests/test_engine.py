@@ -37,6 +37,7 @@ def drifting():
     ("platform", "precision", "error"),
     [("cpu", "float32", 1e-4), ("cpu", "float64", 1e-10), ("gpu", "float32", 1e-4)],
 )
+@pytest.mark.thorough
 def test_a_run_is_promoted_through_every_capacity(
     drifting, platform, precision, error, monkeypatch
 ):
@@ -52,7 +53,8 @@ def test_a_run_is_promoted_through_every_capacity(
 
     monkeypatch.setattr(runtime.Program, "__call__", watched)
     monkeypatch.setattr(tiers, "WORTH_GROUPING", 0)
-    if platform == "gpu":  # Its code differs only between short sums, unrolled loops and the rest.
+    if (platform, precision) != ("cpu", "float32"):
+        # The code differs only between short sums, unrolled loops and the rest.
         monkeypatch.setattr(tiers, "CAPACITIES", {3: 1, 24: 1, 36: 1})
     keys = {"bias": 0.3, "update": "expl_last", "c": 0.1, "epsilon": 0.004, "pool_every": 4}
     ds = as_on(platform, flips=flips, precision=precision, record_every=1, **keys)

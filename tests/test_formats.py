@@ -18,6 +18,8 @@ from geopool.cli.main import main
 from geopool.keys import Key, Number
 from geopool.models import Kernel, Model, Output
 
+pytestmark = pytest.mark.usefixtures("unchecked")
+
 FIXTURES = Path(__file__).parent / "fixtures"
 
 GRAPH = {"agents": 6, "rounds": 10, "network": "random", "degree": 2, "bias": [0.3, 0.5]}

@@ -71,6 +71,7 @@ def test_no_round_of_a_sweep_waits_for_the_host(programs, grouping):
         | {"measures": ["log_score", "rps", "gap", "speed", "wrong_consensus", "camps"]},
     ],
 )
+@pytest.mark.thorough
 def test_every_rule_lowers(keys, programs, unchecked):
     as_on("gpu", **keys, **BRIEF)
     assert tiers_in(programs)
@@ -103,7 +104,7 @@ def test_runs_that_stop_by_themselves_lower(keys, monkeypatch):
         assert runner.compute(unit).arrays["rounds_taken"].shape == (1, 2)
 
 
-def test_a_search_lowers(programs):
+def test_a_search_lowers(programs, unchecked):
     geopool.tune(agents=3, rounds=10, runs=11)
     assert "_with_slope" in {key[0].__name__ for key in programs}
 
@@ -135,6 +136,7 @@ def test_blocks_follow_the_batch_and_the_measures(programs):
     assert used.argument_size_in_bytes + used.temp_size_in_bytes < budget < 2**27
 
 
+@pytest.mark.thorough
 def test_a_batch_in_many_blocks_is_the_batch_in_one(monkeypatch, grouping, unchecked):
     keys = {"agents": 30, "rounds": 20, "c": [0, 1], "epsilon": "0..2:0.5", "runs": 8}
     whole = as_on("gpu", **keys)
@@ -142,6 +144,7 @@ def test_a_batch_in_many_blocks_is_the_batch_in_one(monkeypatch, grouping, unche
     np.testing.assert_allclose(as_on("gpu", **keys).brier, whole.brier, rtol=1e-5)
 
 
+@pytest.mark.thorough
 def test_several_devices_give_the_same_bits():
     program = """
 import dataclasses, jax

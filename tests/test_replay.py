@@ -14,6 +14,8 @@ from geopool.cli.main import main
 from geopool.models.community.engine import tiers
 from geopool.models.simple import simple_model
 
+pytestmark = pytest.mark.usefixtures("unchecked")
+
 SMALL = {"agents": 20, "rounds": 30, "runs": 6, "seed": 3}
 CELL = {"bias": 0.6, "c": 0.5, "epsilon": 1}
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import xarray as xr
-from sweep_models import NOISE, computed
+from sweep_models import NOISE, REFERENCE, computed
 
 import geopool
 from geopool.analysis.findings import search_listing
@@ -20,10 +20,13 @@ from geopool.slurm.status import status
 from geopool.tuning.problem import resolve_search
 from geopool.tuning.search import Search
 
+pytestmark = pytest.mark.usefixtures("unchecked")
+
 EXAMPLES = Path(__file__).parent.parent / "examples"
 SWEEP = {"bias": "even", "epsilon": 2, "measures": "gap"}
 SMALL = {"agents": 15, "rounds": 50, "runs": 44}
 JUMPY = SMALL | {"epsilon": 1.5}
+NOISY = {"model": NOISE, "parameter": "x", "bounds": [0, 1], "runs": 12}
 
 RULES = """
 import jax.numpy as jnp
@@ -35,7 +38,7 @@ def tempered(log_p, log_likelihood, heat):
 
 @pytest.fixture(scope="module")
 def curve():
-    return geopool.tune(agents=[5, 10, 50], runs=220)
+    return geopool.tune(agents=[5, 10], runs=220)
 
 
 def problems(**keys):
@@ -43,18 +46,26 @@ def problems(**keys):
 
 
 def test_the_best_c_lies_in_the_right_basin(curve):
-    few, ten, fifty = curve.c_opt.values
-    assert few < 1e-3 and 1.5 < ten < 5 and 8 < fifty < 80
+    few, ten = curve.c_opt.values
+    assert few < 1e-3 and 1.5 < ten < 5
     # The least gaps of a plain float64 simulation, whose standard errors are up to 0.4.
-    assert (abs(curve.gap - [12.8, 13.2, 9.4]) < 3 * np.hypot(curve.gap_sem, 0.2)).all()
+    assert (abs(curve.gap - [12.8, 13.2]) < 3 * np.hypot(curve.gap_sem, 0.2)).all()
     assert curve.converged.all() and not curve.at_bound.any()
     assert (curve.gradient == "exact").all()
     assert json.loads(curve.self_check)[0]["passed"]
 
 
+@pytest.mark.thorough
+def test_fifty_agents_are_best_with_a_large_bonus():
+    ds = geopool.tune(agents=50, runs=220)
+    assert 8 < ds.c_opt < 80 and 3 < ds.c_low <= ds.c_opt <= ds.c_high
+    assert abs(ds.gap - 9.4) < 3 * np.hypot(ds.gap_sem, 0.2)
+    assert ds.converged and ds.gradient == "exact"
+
+
 def test_the_range_holds_the_best_and_leaves_out_the_other_basin(curve):
     assert ((curve.c_low <= curve.c_opt) & (curve.c_opt <= curve.c_high)).all()
-    assert curve.c_low.sel(agents=5) == 0 and curve.c_low.sel(agents=50) > 3
+    assert curve.c_low.sel(agents=5) == 0
     assert 1 <= curve.c_low.sel(agents=10) < 2.5 < curve.c_high.sel(agents=10) < 10
     assert 0 < curve.c_opt_sem.sel(agents=10) < 1
 
@@ -81,6 +92,7 @@ def test_brier_is_that_of_scaled_plus_the_gap():
     assert abs(residual.mean()) < 3 * residual.std() / 4000**0.5 < 0.05 * expl.gap_mean
 
 
+@pytest.mark.thorough
 def test_the_closest_scale_to_bayes_is_1_and_expl_is_far_from_the_group_size():
     ds = geopool.tune(experiment="expl_as_scaling", c=[0, 1], **SMALL)
     assert ds.scale_opt.sel(c=0) == pytest.approx(1, rel=0.005)
@@ -88,6 +100,7 @@ def test_the_closest_scale_to_bayes_is_1_and_expl_is_far_from_the_group_size():
     assert 1 < ds.scale_opt.sel(c=1) < 3 and 0 < ds.scaled_gap_opt.sel(c=1) < ds.gap.sel(c=1)
 
 
+@pytest.mark.thorough
 def test_alpha_finds_its_narrow_basin():
     ds = geopool.tune(update="bayes", pool="multiplicative", parameter="alpha", runs=22)
     assert 0.021 < ds.alpha_opt < 0.03 and ds.search_loss < 12
@@ -100,6 +113,7 @@ def test_a_loss_that_jumps_is_searched_as_well_as_by_a_dense_grid():
     assert ds.search_loss < 1.01 * dense.gap_mean.min()
 
 
+@pytest.mark.thorough
 def test_c_and_epsilon_are_tuned_together():
     ds = geopool.tune(**SMALL, parameter=["c", "epsilon"], bounds=[[], [0.1, 1.5]])
     dense = geopool.sweep(**SWEEP | SMALL | {"epsilon": "0.1..1.5:0.1"}, c="1e-3..1e3:x2")
@@ -113,6 +127,7 @@ def test_bounds_are_kept_and_reported():
     assert ds.c_opt == 1e-2 and ds.at_bound and ds.start_c.min() == 1e-3
 
 
+@pytest.mark.thorough
 def test_a_users_parameter_is_tuned_in_a_mixed_community(tmp_path):
     (tmp_path / "own.py").write_text(RULES)
     keys = SMALL | {"update": f"{tmp_path}/own.py:tempered", "parameter": "heat", "runs": 70}
@@ -133,7 +148,7 @@ def test_a_users_parameter_is_tuned_in_a_mixed_community(tmp_path):
 
 
 def test_shards_join_into_the_same_result(tmp_path):
-    keys, out = JUMPY | {"epsilon": [0.5, 1.5], "bias": ["even", 0.3]}, tmp_path / "a.nc"
+    keys, out = NOISY | {"model": REFERENCE, "y": [1, 2], "size": [2, 3]}, tmp_path / "a.nc"
     whole = geopool.tune(**keys)
     geopool.tune(**json.loads(whole.config), out=out, shard="1/2")
     assert (status(out).done, status(out).unit) == (2, "searches")
@@ -142,12 +157,11 @@ def test_shards_join_into_the_same_result(tmp_path):
     assert main(["merge", str(out)]) == 0
     xr.testing.assert_equal(xr.load_dataset(out), whole)
     assert list(tmp_path.iterdir()) == [out]
-    alone = geopool.tune(**JUMPY, bias=0.3)
-    assert whole.c_opt.sel(bias="0.3", epsilon=1.5) == alone.c_opt
+    assert whole.x_opt.sel(y=2, size=3) == geopool.tune(**NOISY, y=2, size=3).x_opt
 
 
 def test_longer_lists_extend_a_finished_search(tmp_path):
-    keys, out = {"model": NOISE, "parameter": "x", "bounds": [0, 1], "runs": 12}, tmp_path / "a.nc"
+    keys, out = NOISY, tmp_path / "a.nc"
     computed.clear()
     expected, work = geopool.tune(**keys, y=[1, 2, 5], size=[3, 2]), sum(computed)
     computed.clear()
@@ -173,8 +187,7 @@ def test_one_kinds_score_is_an_objective():
 
 def test_an_interrupted_search_keeps_its_finished_work(tmp_path, monkeypatch):
     monkeypatch.setattr("geopool.sweeps.run.AHEAD", 0)
-    keys = {"model": NOISE, "parameter": "x", "bounds": [0, 1], "runs": 12}
-    out = tmp_path / "a.nc"
+    keys, out = NOISY, tmp_path / "a.nc"
     computed.clear()
     expected, work = geopool.tune(**keys), sum(computed)
 
@@ -229,7 +242,7 @@ def test_cells_that_ignore_a_list_are_searched_once():
 
 def test_the_command_writes_prints_draws_and_replaces_nothing(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    words = ["tune", "agents=15", "rounds=50", "runs=44", "epsilon=[0.5,1]", "out=best.nc"]
+    words = ["tune", "agents=15", "rounds=50", "runs=44", "epsilon=[1.4,1.5]", "out=best.nc"]
     assert main(words) == 0
     with geopool.open_result("best.nc") as ds:
         assert f"{float(ds.c_opt[1]):.15g}" in capsys.readouterr().out

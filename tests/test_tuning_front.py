@@ -109,6 +109,7 @@ def test_fresh_runs_unmask_luck_and_a_stopped_search_resumes(tmp_path):
     assert sum(asked) < work / 2
 
 
+@pytest.mark.thorough
 def test_the_communitys_front_matches_a_dense_sweep_and_joins_from_shards(
     tmp_path, capsys, unchecked
 ):

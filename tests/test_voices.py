@@ -114,6 +114,7 @@ def test_each_voice_matches_the_plain_loop(case, grouping, request):
     assert_matches(ds, keys, axes)
 
 
+@pytest.mark.thorough
 def test_those_who_hear_everyone_still_weigh_them(unchecked):
     """No distance is measured, and the listeners go a slice at a time."""
     keys, axes = DRAWN | LIARS | {"agents": 600, "rounds": 3, "epsilon": 2}, {"odd_trust": [0.2]}
@@ -193,6 +194,7 @@ def test_slopes_along_weights_are_the_derivative(name):
     assert np.isfinite(slope).all()
 
 
+@pytest.mark.usefixtures("unchecked")
 def test_an_update_may_read_the_round():
     def from_the_third(log_p, log_likelihood, round):  # noqa: A002
         return log_p + jnp.where(round >= 3, log_likelihood, 0)
