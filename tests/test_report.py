@@ -176,6 +176,14 @@ def test_a_search_and_a_difference_have_pages_of_their_own(opened):
     expect(page.locator("#caption")).to_contain_text("Below 0, bias=0.1 is better")
 
 
+def test_two_measures_give_their_front_and_the_page_says_what_was_picked(opened):
+    page = opened(valley(), measure=["brier", "speed"], bias=0.3, epsilon=2)
+    expect(page.locator("#picked")).to_have_text("bias=0.3 epsilon=2")
+    on_front = page.locator("#findings tbody tr", has_text="front").locator("td:first-child")
+    assert on_front.all_text_contents() == ["0.6", "0.5", "0.4"]
+    assert page.locator("#figure").evaluate("x => x.naturalWidth") > 500
+
+
 def test_a_measure_by_round_has_round_along_its_labelled_axis(opened):
     scores = np.random.default_rng(0).uniform(size=(12, 9, 4, 3))
     cells = {"c": np.arange(12), "epsilon": np.arange(9)}

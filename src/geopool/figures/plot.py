@@ -194,9 +194,10 @@ def _figure_module(ds: xr.Dataset) -> ModuleType | None:
 def _adjusted(figure: Figure, options: Mapping[str, Any], given: Mapping[str, Any]) -> Figure:
     if given.get("width") is not None:
         factor = options["width"] / figure.get_figwidth()
-        figure.set_size_inches(figure.get_size_inches() * factor)
+        legible = max(factor, 0.65)  # Below this, text and the height that holds it stop shrinking.
+        figure.set_size_inches(options["width"], figure.get_figheight() * legible)
         for words in figure.findobj(Text):
-            words.set_fontsize(float(words.get_fontsize()) * min(max(factor, 0.65), 1))
+            words.set_fontsize(float(words.get_fontsize()) * min(legible, 1))
     if options["title"]:
         figure.suptitle(wrapped(options["title"], figure.get_figwidth()))
     if not options["note"]:

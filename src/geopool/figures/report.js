@@ -8,6 +8,7 @@
   const MOST_OPTIONS = 500; // A longer dimension gets a slider.
   const MOST_MARKS = 2000; // Each is an element of the page.
   const MOST_DOTS = 5000; // So is each of these.
+  const FEW_ROWS = 6;
   const LINE = "#0072B2";
   const DIVERGING = [[0, "#2166ac"], [0.5, "#f7f7f7"], [1, "#b2182b"]];
   const MARKS = [
@@ -213,7 +214,9 @@
   }
 
   const titled = (name) =>
-    ({ title: { text: plain(called(name)), standoff: 12 }, automargin: true, minorloglabels: "complete" });
+    ({ title: { text: plain(called(name)), standoff: 12 }, automargin: true });
+  // With more ticks than this, the labels between the powers of ten run together.
+  const scale = (log) => (log ? { type: "log", nticks: 7, minorloglabels: "complete" } : { type: "linear" });
 
   // `points` holds [cell, x, y] for each cell that is drawn.
   function markers(points) {
@@ -238,12 +241,12 @@
     const title = { text: plain(`${state.log ? "log₁₀ " : ""}${called(name)}`), side: "right" };
     const colorbar = { title, thickness: 14 };
     const map = { type: "heatmap", z, hoverinfo: "none", colorbar };
-    const scale = signed && !state.log ? { colorscale: DIVERGING, zmid: 0 } : { colorscale: "Viridis" };
+    const colours = signed && !state.log ? { colorscale: DIVERGING, zmid: 0 } : { colorscale: "Viridis" };
     const points = grid((at, n, row) => data.marks?.[at] && [at, n, row]).flat().filter(Boolean);
     const layout = { xaxis: cellAxis(state.x, xs), yaxis: cellAxis(state.y, ys), plot_bgcolor: "#ddd" };
     const none = state.log ? "no value above 0" : "no finite value";
     return {
-      traces: [{ ...map, ...scale }, ...markers(points)],
+      traces: [{ ...map, ...colours }, ...markers(points)],
       layout,
       size: [xs.length, ys.length],
       describe: (n, row) => hoverText(cell(xs[n], ys[row]), xs[n], ys[row]),
@@ -268,7 +271,7 @@
       ...{ fill: side > 0 ? "tonexty" : "none", line: { width: 0, color: LINE }, hoverinfo: "skip" },
     }));
     const xaxis = ordered ? titled(state.x) : cellAxis(state.x, order);
-    const yaxis = { ...titled(name), type: state.log ? "log" : "linear" };
+    const yaxis = { ...titled(name), ...scale(state.log) };
     return {
       traces: [line, ...markers(cells.map((at, n) => [at, x[n], y[n]])), ...band],
       layout: { xaxis, yaxis },
@@ -298,9 +301,8 @@
       dots.error_y = { array: points.map(([at]) => data.sem[at]), thickness: 1, width: 0 };
     }
     const ticks = ordered ? {} : { tickvals: [...names.keys()], ticktext: names.map(plain) };
-    const type = keysOf(state.x)[key]?.log ? "log" : "linear";
-    const xaxis = { ...titled(key), ...ticks, type, zeroline: false };
-    const yaxis = { ...titled(name), type: state.log ? "log" : "linear" };
+    const xaxis = { ...titled(key), ...ticks, ...scale(keysOf(state.x)[key]?.log), zeroline: false };
+    const yaxis = { ...titled(name), ...scale(state.log) };
     return {
       traces: [dots, ...markers(points)],
       layout: { xaxis, yaxis, hovermode: "closest" },
@@ -316,7 +318,7 @@
   function savePicture() {
     const wrapped = (text) => (text.match(/.{1,125}(\s|$)|.{125}/g) ?? []).map(plain).join("<br>");
     const slice = slicedDims().map((dim) => `${dim} = ${fullLabel(dim, placeIn(dim))}`).join(", ");
-    const subtitle = { text: wrapped([slice, contents.unfinished].filter(Boolean).join(". ")) };
+    const subtitle = { text: wrapped([contents.picked, slice, contents.unfinished].filter(Boolean).join(". ")) };
     const text = wrapped(byId("caption").textContent);
     const below = { xref: "paper", yref: "paper", x: 0, y: 0, yshift: -70, yanchor: "top" };
     const layout = {
@@ -385,6 +387,7 @@
     showListing("best", state.measure.best);
   }
 
+  byId("picked").textContent = contents.picked;
   byId("unfinished").textContent = contents.unfinished;
   byId("unfinished").hidden = !contents.unfinished;
   byId("claim").textContent = contents.claim;
@@ -393,7 +396,9 @@
     byId("provenance").append(element("tr", element("th", name), element("td", value)));
   }
   showListing("findings", contents.findings);
-  if (contents.measures[0].signed) byId("caption").after(byId("findings")); // Its chart says more.
+  // A picture says more at first than the rows of a difference, or than a long table.
+  if (contents.measures[0].signed) byId("caption").after(byId("findings"));
+  else if (contents.findings?.rows.length > FEW_ROWS) byId("figure").after(byId("findings"));
   byId("figure").hidden = !contents.figure;
   if (contents.figure) byId("figure").src = `data:image/png;base64,${contents.figure}`;
   readAddress();

@@ -14,23 +14,24 @@ import numpy as np
 import xarray as xr
 from plotly.offline import get_plotlyjs
 
-from geopool.analysis.best import Contest
+from geopool.analysis.best import Contest, Front
 from geopool.analysis.cells import (
     Result,
     keys_along,
     opened,
+    picked,
     select,
     varying_keys,
 )
 from geopool.analysis.command import claim, command_for, provenance
 from geopool.analysis.findings import findings_listing
 from geopool.analysis.groups import BY, Groups
-from geopool.analysis.listing import best_listing
+from geopool.analysis.listing import best_listing, front_listing
 from geopool.analysis.measures import Estimates, find_measures, measure_names, refuse_large
-from geopool.drawing import axis_label, style
+from geopool.drawing import Figure, axis_label, style
 from geopool.errors import InputError
 from geopool.figures.layout import toward_x
-from geopool.figures.plot import own_figure
+from geopool.figures.plot import own_figure, plot
 from geopool.figures.signs import is_signed, note, with_signs
 from geopool.files import OVERWRITE, require_suffix, writing
 from geopool.intervals import LEVEL
@@ -68,14 +69,17 @@ def report(
         measures, left = _fitting(find_measures(ds, measure or measure_names(ds)))
         by = None if by is None else Groups(measures[0], by).by
         dims = {dim for measure in measures for dim in measure.sizes}
+        front = _front(measures, by, level) if measure else None
+        table = front_listing(front, MOST_ROWS) if front else findings_listing(ds, FINDINGS)
         contents = {
             "labels": {dim: _dimension(ds, dim) for dim in ds.dims if dim in dims},
             "axisLabels": [
                 (x, axis_label(ds, x)) for x in (*ds.coords, *(m.name for m in measures))
             ],
             "measures": [_contents(measure, by, level) for measure in measures],
-            "findings": (table := findings_listing(ds, FINDINGS)) and table._asdict(),
-            "figure": _figure(ds),
+            "findings": table and table._asdict(),
+            "figure": _figure(ds, front),
+            "picked": picked(ds),
             "leftOut": left,
             "unfinished": ds.attrs.get("unfinished"),
             "command": command_for(ds.attrs),
@@ -115,10 +119,23 @@ def _dimension(ds: xr.Dataset, dim: Hashable) -> dict[str, Any]:
     return _labels(ds[dim]) | {"keys": along, "scattered": dim == POINT}
 
 
-def _figure(ds: xr.Dataset) -> str | None:
+def _front(measures: list[Estimates], by: Any, level: Any) -> Front | None:
+    """The Pareto front of two measures that each have a better end, over the same cells."""
+    if len(measures) != 2 or measures[0].sizes != measures[1].sizes:
+        return None
+    return Front(measures, by, None, level) if all(x.better for x in measures) else None
+
+
+def _figure(ds: xr.Dataset, front: Front | None) -> str | None:
     """The figure that a result has for itself, such as a search's profile, as a PNG file."""
     with style(), suppress(InputError):
-        if figure := own_figure(ds):
+        figure: Figure | None
+        if front:
+            names = [measure.name for measure in front.measures]
+            figure = plot(ds, measure=names, by=front.groups.by, level=front.level)
+        else:
+            figure = own_figure(ds)
+        if figure:
             return base64.b64encode(figure.png()).decode()
     return None
 
