@@ -22,7 +22,7 @@ from geopool.keys import Key, Named, Number, coordinate, is_axis, label_of
 from geopool.models import Job, Kernel, Model, find_model
 from geopool.results import check_destination, replacing
 from geopool.sweeps.config import Config, resolve
-from geopool.sweeps.manifest import digest, output_attrs
+from geopool.sweeps.manifest import RUNS_USED, digest, output_attrs
 from geopool.sweeps.plan import Plan, value_content
 from geopool.sweeps.run import Runner
 from geopool.sweeps.store import Unit
@@ -69,11 +69,12 @@ def replay(
     ('round', 'agent', 'hypothesis')
     """
     code = {name: value for name, value in cell.items() if name == "model" or _is_code(value)}
+    every = EVERY.read(every)
     with opened(result) as ds:
         if (kind := ds.attrs["geopool_kind"]) != "sweep":
             raise InputError(f"replay needs the result of a sweep, not of geopool {kind}")
         with trusting(RUN_CODE.read(run_code), named=code.values()):
-            whole = _resolve(_keys(ds, code, EVERY.read(every)), cell)
+            whole = _resolve(_keys(ds, code, every), cell)
         named = {name: _label(whole, name, code[name]) for name in code if name in whole.axes}
         stored = _one_cell(ds, whole, {k: v for k, v in cell.items() if k not in code} | named)
         number = _run_number(stored, RUN.read(run))
@@ -84,7 +85,7 @@ def replay(
         if out is not None:
             require_suffix(out, [".nc"])
             check_destination(out, record, OVERWRITE.read(overwrite))
-        attempts = _attempts(config, whole, stored, number, EVERY.read(every))
+        attempts = _attempts(config, whole, stored, number, every)
         rebuilt, check = _matching(attempts, stored, config.model.replay.checked)
         place = {dim: stored[dim].item() for dim in whole.design().sizes}
         place |= {"run": number} if "run" in rebuilt.coords else {}
@@ -92,9 +93,7 @@ def replay(
             "geopool_kind": "replay",
             "config": json.dumps(record),
             "sweep": ds.attrs["config"],
-            "cell": json.dumps(
-                place | ({"every": EVERY.read(every)} if EVERY.read(every) > 1 else {})
-            ),
+            "cell": json.dumps(place | ({"every": every} if every > 1 else {})),
             "check": check,
         }
     if out is not None:
@@ -158,8 +157,8 @@ def _one_cell(ds: xr.Dataset, config: Config, cell: Mapping[str, Any]) -> xr.Dat
         raise InputError(f"a replay needs one value of each of: {choices}")
     if "stopping" not in stored.attrs:
         return stored
-    used = int(stored["runs_used"])
-    stored = stored.drop_vars("runs_used").assign_attrs(runs=used)
+    used = int(stored[RUNS_USED])
+    stored = stored.drop_vars(RUNS_USED).assign_attrs(runs=used)
     return stored.isel(run=stored["run"].values < used) if "run" in stored.dims else stored
 
 
@@ -209,9 +208,9 @@ def _attempts(
 ) -> Iterator[xr.Dataset]:
     """The run computed plainly, and then in the way that the sweep may have rounded it."""
     _refuse_changed_files(whole, stored)
-    yield _compute(config, find_devices("cpu")[0], {"run": 1}, run, every)
-
     device = find_devices("cpu")[0]
+    yield _compute(config, device, {"run": 1}, run, every)
+
     if stored.attrs["platform"] == "gpu":
         with suppress(GeopoolError):
             device = find_devices("gpu")[0]

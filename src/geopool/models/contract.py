@@ -1,6 +1,7 @@
 """The contract between a model and the sweep: parameters and a seed in, named measures out."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -50,6 +51,15 @@ class Job:
     sampled: bool = False
     """Whether batches have `starts`. Those differ where the numbers `values[SAMPLE]` do."""
 
+    @property
+    def numbers(self) -> dict[str, np.ndarray]:
+        """The values that are arrays of numbers."""
+        return {name: x for name, x in self.values.items() if isinstance(x, np.ndarray)}
+
+    def combinations(self, keys: Iterable[str]) -> int:
+        """At most how many combinations of these numbers the job has."""
+        return math.prod({self.along.get(x, x): len(self.values[x]) for x in keys}.values())
+
     def largest(self, **factors: float) -> float:
         """The largest value, over the job's points, of a weighted sum of numbers."""
         by_axis: dict[str, Any] = {}
@@ -70,6 +80,12 @@ class Batch(NamedTuple):
     """By cell and run: False for padding, whose results are dropped."""
     starts: np.ndarray | None = None
     """By cell, as uint32, if cells have draws of their own: what each adds to the run indices."""
+
+    @classmethod
+    def single(cls, numbers: Mapping[str, np.ndarray]) -> "Batch":
+        """Run 0 of one cell, which has the first of each of these numbers."""
+        first = {name: x[:1] for name, x in numbers.items()}
+        return cls(first, np.zeros(1, np.uint32), np.ones((1, 1), bool))
 
     @property
     def draws(self) -> np.ndarray:
@@ -124,6 +140,11 @@ class Kernel:
     """Whether `compute` reads `Batch.draws`, and not `runs`. If not, samples go one at a time."""
     skips_padding: bool = False
     """Whether lanes that are not `live` cost next to nothing, so one shape serves any work."""
+
+    def reasons(self, otherwise: str = "here") -> dict[str, str]:
+        """Each key that it ignores, with why."""
+        own = self.ignores
+        return dict(own) if isinstance(own, Mapping) else dict.fromkeys(own, otherwise)
 
     def results(self, batch: Batch) -> dict[str, np.ndarray]:
         """Each output of any batch, on the host."""

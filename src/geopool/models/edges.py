@@ -1,6 +1,7 @@
 """Lists of edges: from a file, an array or a NetworkX graph, with or without weights."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from itertools import chain
 from numbers import Real
 from os import PathLike
@@ -97,6 +98,11 @@ def nodes(network: Named) -> np.ndarray:
 def has_weights(network: Named | str) -> bool:
     """Whether a network is a list of edges with a third column."""
     return isinstance(network, Named) and network.value.values.shape[1] == 3
+
+
+def is_weighted(values: Mapping[str, Any]) -> bool:
+    """Whether a job's network has weights, and they are to be used."""
+    return has_weights(values["network"]) and values["edge_weights"]
 
 
 def contacts(

@@ -21,6 +21,7 @@ from geopool.models.edges import (
     both_ways,
     contacts,
     has_weights,
+    is_weighted,
     nodes,
     read_edges,
     without_weights,
@@ -151,7 +152,7 @@ class Graphs:
         values = self.values = job.values
         self.seed, self.agents, self.network = job.seed, values["agents"], values["network"]
         self.degree = values["degree"] if "degree" in network_keys(self.network) else 0
-        self.weighted = has_weights(self.network) and values["edge_weights"]
+        self.weighted = is_weighted(values)
         self._check()
         several = len(values["rewire"]) > 1 or "rewire" in job.tuned
         self.varied = self.network == "small_world" and several

@@ -106,7 +106,7 @@ def simple_kernel(
     names = inspect.signature(function).parameters
     values = {n: given[n] if n in given else job.values[n] for n in names if n != "key"}
     arrays = {name: x for name, x in values.items() if isinstance(x, np.ndarray)}
-    shared = {name: _cast(x, job.dtype) for name, x in arrays.items() if name in given}
+    shared = {name: cast(x, job.dtype) for name, x in arrays.items() if name in given}
     numbers = [name for name in arrays if name not in given]
     for name in numbers:
         _refuse_unrepresentable(name, arrays[name], job.dtype)
@@ -120,7 +120,7 @@ def simple_kernel(
     seed = runtime.seed_words(job.seed)
 
     def inputs(batch: Batch) -> tuple[Any, ...]:
-        cells = {name: _cast(batch.numbers[name], job.dtype) for name in numbers}
+        cells = {name: cast(batch.numbers[name], job.dtype) for name in numbers}
         return cells, shared, seed, batch.draws if random else batch.runs[None, :1]
 
     def compute(batch: Batch) -> dict[str, np.ndarray]:
@@ -133,8 +133,7 @@ def simple_kernel(
         return np.broadcast_to(value, batch.live.shape), np.broadcast_to(slope, batch.live.shape)
 
     if job.tuned and job.objective in outputs:
-        first = {name: arrays[name][:1] for name in numbers}
-        example = inputs(Batch(first, np.zeros(1, np.uint32), np.ones((1, 1), bool)))
+        example = inputs(Batch.single(arrays))
         if (smooth := _is_smooth(program, job, *example)) is not None:
             options = {"slopes": slopes, "smooth": smooth} | options
     return Kernel(compute, outputs, coords or {}, random, reads_draws=True, **options)
@@ -157,7 +156,7 @@ def _run(
     """Each output by cell and run. If no number is read, one cell stands for all."""
 
     def one(numbers: dict[str, Array], run: Array) -> dict[str, Array]:
-        draws = {"key": _key(seed, run)} if program.takes_key else {}
+        draws = {"key": jax_key(seed, run)} if program.takes_key else {}
         results = program.function(**numbers, **shared, **dict(program.fixed), **draws)
         return {name: jnp.asarray(x).astype(program.dtype) for name, x in results.items()}
 
@@ -207,11 +206,13 @@ def _is_smooth(program: _Program, job: Job, cells: dict[str, Any], *rest: Any) -
         return _dependence(jax.make_jaxpr(loss)(tuned).jaxpr, [1] * len(tuned)) != [2]
 
 
-def _key(seed: Any, run: Any) -> Array:
-    return jax.random.fold_in(jax.random.wrap_key_data(seed, impl="threefry2x32"), run)
+def jax_key(words: Any, number: Any) -> Array:
+    """The random key of a run or a round, from the two words of a seed."""
+    return jax.random.fold_in(jax.random.wrap_key_data(words, impl="threefry2x32"), number)
 
 
-def _cast(values: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
+def cast(values: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
+    """An array with this precision, if it is of floats."""
     return values.astype(dtype, copy=False) if values.dtype.kind == "f" else values
 
 
@@ -245,12 +246,12 @@ def trace_model(
     Nothing is compiled.
     """
     values = {key.name: job.values[key.name] for key in keys}
-    numbers = {n: _cast(x[0], job.dtype) for n, x in values.items() if isinstance(x, np.ndarray)}
+    numbers = {n: cast(x[0], job.dtype) for n, x in values.items() if isinstance(x, np.ndarray)}
     random = "key" in inspect.signature(function).parameters
     names: list[str] = []
 
     def one(numbers: dict[str, Array], seed: Array) -> dict[str, Array]:
-        results = function(**values | numbers, **({"key": _key(seed, 0)} if random else {}))
+        results = function(**values | numbers, **({"key": jax_key(seed, 0)} if random else {}))
         if not isinstance(results, Mapping) or not results:
             raise TypeError('it must return a dict of outputs, like {"score": 0.5}')
         names.extend(results)

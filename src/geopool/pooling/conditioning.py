@@ -60,10 +60,11 @@ def jeffrey(p: Any, partition: Any, new: Any, *, dim: Hashable | None = None) ->
         raise InputError("new must have one probability for each cell of the partition")
     new = checks.distributions("new", new)
     old = p @ chances
+    new = new.reshape(*[1] * (old.ndim - 1), -1)
     problem = "new gives {value} to the cell{where}, which has probability 0 under p"
-    checks.require((old == 0) * new.reshape(*[1] * (old.ndim - 1), -1), np.logical_not, problem)
+    checks.require((old == 0) * new, np.logical_not, problem)
     # Jeffrey's rule is Bayes' with a likelihood of new(E)/P(E) on each cell.
-    ratios = new.reshape(*[1] * (old.ndim - 1), -1) / (old + (old == 0))
+    ratios = new / (old + (old == 0))
     return form.dress(kernels.compute(kernels.updated, p, ratios @ chances.T))
 
 

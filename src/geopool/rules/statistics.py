@@ -7,7 +7,8 @@ any axes after it. Give both in float64: the ties are found with a tolerance tha
 import jax.numpy as jnp
 from jax import Array
 
-from geopool.platforms import fence, fold, largest
+from geopool.platforms import fence, largest
+from geopool.rules.distances import squared_distance
 from geopool.rules.logspace import finite, log, weighted_product
 
 TIE = 1e-12
@@ -27,7 +28,7 @@ def likeliest(counts: Array, chances: Array) -> Array:
 def nearest(counts: Array, chances: Array) -> Array:
     """Marks on the hypotheses whose chances lie nearest the observed frequencies."""
     columns, frequencies = _columns(chances, counts), (counts / counts.sum(axis=0)[None])[:, None]
-    return _top(-fold(jnp.add, lambda p, q: jnp.square(p - q), columns, frequencies))
+    return _top(-squared_distance(columns, frequencies))
 
 
 def likeliest_bias(heads: Array, flips: Array, chances: Array) -> Array:

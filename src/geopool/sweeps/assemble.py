@@ -51,7 +51,7 @@ class Assembly:
         self.manifest = replace(store.manifest, runs=int(longest))
         self._compute = compute
 
-    def in_memory(self, late: Attributes, remedy: str = "give out=FILE.nc") -> xr.Dataset:
+    def in_memory(self, late: Attributes, remedy: str | None = None) -> xr.Dataset:
         """The result, or an error with this remedy if it is too large."""
         refuse_past_memory(self.manifest, remedy)
         variables = self.manifest.variables

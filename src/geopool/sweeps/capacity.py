@@ -55,11 +55,11 @@ def fitting(run: int, workers: Sequence[Any]) -> tuple[Sequence[Any], int]:
     return workers, share * memories // len(workers)
 
 
-def refuse_past_memory(manifest: Manifest, remedy: str) -> None:
+def refuse_past_memory(manifest: Manifest, remedy: str | None = None) -> None:
     """Refuse a result that cannot be held in memory."""
     free = min(psutil.virtual_memory().available, host_memory())
     if manifest.result_bytes > free:
-        remedy += ", or set keep_runs=false" * _could_summarise(manifest)
+        remedy = (remedy or "give out=FILE.nc") + _or_summaries(manifest)
         raise InputError(
             f"the result needs {amount(manifest.result_bytes)} of memory, "
             f"but {amount(free)} is free: {remedy}"
@@ -69,15 +69,20 @@ def refuse_past_memory(manifest: Manifest, remedy: str) -> None:
 def refuse_past_disk(out: Path, manifest: Manifest, unsaved: int) -> None:
     """Refuse a result that, with so many more runs in its checkpoint, cannot fit on the disk."""
     free = shutil.disk_usage(nearest_folder(out)).free
-    if rule := stopping_of(manifest.attrs):  # Only the first look is certain.
-        manifest = replace(manifest, runs=rule.looks[0])
-        unsaved = min(unsaved, manifest.total)
+    manifest = certain(manifest)
+    unsaved = min(unsaved, manifest.total)
     needed = manifest.result_bytes + checkpoint_bytes(manifest) * unsaved // manifest.total
     if needed > free:
-        remedy = "choose another out" + ", or set keep_runs=false" * _could_summarise(manifest)
+        remedy = "choose another out" + _or_summaries(manifest)
         raise InputError(
             f"out={out} needs {amount(needed)} of disk, but {amount(free)} is free: {remedy}"
         )
+
+
+def certain(manifest: Manifest) -> Manifest:
+    """A sweep with the runs that it is sure to take: if cells stop, those of the first look."""
+    rule = stopping_of(manifest.attrs)
+    return replace(manifest, runs=rule.looks[0]) if rule else manifest
 
 
 def checkpoint_bytes(manifest: Manifest) -> int:
@@ -111,8 +116,8 @@ def _device_memory(device: Any) -> int:
     return (device.memory_stats() or {}).get("bytes_limit") or host_memory()
 
 
-def _could_summarise(manifest: Manifest) -> bool:
-    return manifest.runs > 1 and not manifest.summarised
+def _or_summaries(manifest: Manifest) -> str:
+    return ", or set keep_runs=false" * (manifest.runs > 1 and not manifest.summarised)
 
 
 def _cgroup_limits() -> Iterator[int]:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -169,8 +169,7 @@ class Plan:
 
     def _info(self, job_id: str) -> JobInfo:
         job, kernel = built = self.built[job_id]
-        numbers = (name for name in self.design.batched if isinstance(job.values[name], np.ndarray))
-        reads = [name for name in numbers if name not in kernel.ignores]
+        reads = [x for x in self.design.batched if x in job.numbers and x not in kernel.ignores]
         return JobInfo(job_id, reads, kernel.cycle, built.lanes, kernel.skips_padding)
 
     def _refuse_unused(self, kernels: Sequence[Kernel]) -> frozenset[str]:
@@ -225,10 +224,8 @@ def union_of_labels(several: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np
 
 def _ignores(kernel: Kernel) -> dict[str, str]:
     """The keys that make no difference to a kernel, each with the reason."""
-    own: Collection[str] = kernel.ignores
-    reasons = dict(own) if isinstance(own, Mapping) else dict.fromkeys(own, _UNUSED)
     certain = {} if kernel.random else dict.fromkeys(["runs", "seed"], "where nothing is random")
-    return reasons | certain
+    return kernel.reasons(_UNUSED) | certain
 
 
 def _is_idle(key: Key, value: Any) -> bool:

@@ -124,7 +124,7 @@ class Runner:
         """A unit's inputs, padded to its shape with copies of its last point and run."""
         job, shape = self._built[unit.job].job, mesh_shape(unit.points)
         points, runs = (np.arange(length) for length in unit.shape)
-        ignored = {name: x[:1] for name, x in job.values.items() if isinstance(x, np.ndarray)}
+        ignored = {name: x[:1] for name, x in job.numbers.items()}
         read = {name: np.broadcast_to(x, shape).ravel() for name, x in unit.points.items()}
         numbers = {name: x.take(points, mode="clip") for name, x in (ignored | read).items()}
         live = np.outer(points < math.prod(shape), runs < len(unit.runs))

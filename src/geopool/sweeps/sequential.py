@@ -54,7 +54,10 @@ class Sequential(Store):
         self._jobs = [*manifest.points]
         self._starts = np.cumsum([0, *(points.size for points in manifest.points.values())])
 
-    def advance(
+    def fill(self, shard: Shard, compute: Compute, spared: Callable[[int], None]) -> None:
+        self._advance(shard, compute, spared)
+
+    def _advance(
         self,
         shard: Shard = WHOLE,
         compute: Compute | None = None,
@@ -142,7 +145,7 @@ class Sequential(Store):
 
     @cached_property
     def _retraced(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.advance()
+        return self._advance()
 
     @property
     def _dtype(self) -> np.dtype:

@@ -1,7 +1,7 @@
 """A study's work: what its stored runs leave to compute, cut into units for shards and workers."""
 
 import math
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import chain
@@ -163,6 +163,10 @@ class Store:
             for task in self._tasks[0]:
                 for _, part in task.steps(shard, range(start, start + width)):
                     yield Unit(task.job, points[task.job].take(task.gap.numbers), part, task.shape)
+
+    def fill(self, shard: Shard, compute: Compute, spared: Callable[[int], None]) -> None:  # noqa: ARG002
+        """Compute all that a shard lacks. `spared` is told of any runs that prove needless."""
+        deque(compute(self.missing(shard)), maxlen=0)
 
     def samples(self) -> list[Unit]:
         """For each job that has work left, a unit from the middle of its points."""

@@ -119,7 +119,8 @@ def box_shelves(
         job = manifest.jobs[number]
         varying = {design.along.get(key) for key in job.reads}
         cells = {dim: places if dim in varying else places[:1] for dim, places in every.items()}
-        points, rows = design.mesh(job.reads, cells), slice(None)
+        points = design.mesh(job.reads, cells)
+        rows: slice | np.ndarray = slice(None)
         if having is not None:
             marked = having[np.ix_(*(places - box[dim].start for dim, places in cells.items()))]
             if not marked.any():

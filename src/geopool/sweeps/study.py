@@ -4,7 +4,6 @@ import math
 import os
 import time
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from functools import partial
@@ -27,7 +26,7 @@ from geopool.sweeps.destination import Destination, Write, fit, handed_over, res
 from geopool.sweeps.manifest import WHOLE, Manifest, Shard
 from geopool.sweeps.plan import Plan
 from geopool.sweeps.run import Runner
-from geopool.sweeps.sequential import Sequential, store_for
+from geopool.sweeps.sequential import store_for
 from geopool.sweeps.stopping import with_stopping
 from geopool.sweeps.store import Compute, Store, Unit
 from geopool.sweeps.stored import joint_attributes
@@ -230,24 +229,13 @@ class Sweep(Study):
 
     def work(self, runner: Runner, store: Store, keep: Keep, progress: Progress) -> None:
         count = self._start(runner, store, progress)
-
-        def compute(units: Iterable[Unit], ordered: bool = True) -> Iterator[Chunk]:
-            for chunk in runner.run(units, ordered):
-                keep(chunk)
-                count(chunk.size)
-                yield chunk
-
-        if isinstance(store, Sequential):
-            store.advance(self.shard, compute, count)
-        else:
-            deque(compute(store.missing(self.shard), ordered=False), maxlen=0)
+        # Only a store that looks at its chunks needs them in order.
+        store.fill(self.shard, _counting(runner, count, keep, self.manifest.stops), count)
 
     def in_memory(self, progress: Progress = silent) -> xr.Dataset:
-        store = store_for(self.manifest)
-        if not isinstance(store, Sequential):
-            capacity.refuse_past_memory(self.manifest, "give out=FILE.nc")
+        capacity.refuse_past_memory(capacity.certain(self.manifest))  # Before any work.
         with self.runner() as runner:
-            assembly = Assembly(*self._on_demand(runner, store, progress))
+            assembly = Assembly(*self._on_demand(runner, store_for(self.manifest), progress))
             return assembly.in_memory(lambda: joint_attributes([self.maker(runner)]))
 
     def result(self) -> xr.Dataset:
@@ -316,18 +304,23 @@ class Sweep(Study):
         self, runner: Runner, store: Store, progress: Progress
     ) -> tuple[Store, Compute | None]:
         """A store, and what computes the rest as the result asks for it, with no checkpoint."""
-        if isinstance(store, Sequential):  # The result's size is known only once all have stopped.
+        if self.manifest.stops:  # The result's size is known only once all have stopped.
             chunks: list[Chunk] = []
             self.work(runner, store, chunks.append, progress)
             return store.with_chunks(chunks), None
-        count = self._start(runner, store, progress)
+        return store, _counting(runner, self._start(runner, store, progress), silent, ordered=True)
 
-        def compute(units: Iterable[Unit]) -> Iterator[Chunk]:
-            for chunk in runner.run(units, ordered=True):
-                count(chunk.size)
-                yield chunk
 
-        return store, compute
+def _counting(runner: Runner, count: Callable[[int], None], keep: Keep, ordered: bool) -> Compute:
+    """What computes units, and keeps and counts each chunk as it comes."""
+
+    def compute(units: Iterable[Unit]) -> Iterator[Chunk]:
+        for chunk in runner.run(units, ordered):
+            keep(chunk)
+            count(chunk.size)
+            yield chunk
+
+    return compute
 
 
 def _measure(runner: Runner, store: Store, workers: int) -> tuple[float, float]:

@@ -70,8 +70,7 @@ class Sampler:
             priors = self.table[0].shape[1]
         else:
             priors = self.agents if self.values["prior"] == "random" else len(self._beta_keys)
-        numbers = [key for key, x in self.values.items() if isinstance(x, np.ndarray)]
-        sharing = self._combinations(numbers) / self._combinations(self._apart)
+        sharing = self.job.combinations(self.job.numbers) / self.job.combinations(self._apart)
         return Size(
             agents=self.agents,
             hypotheses=len(self.names),
@@ -162,17 +161,14 @@ class Sampler:
         keys += [key for pair in self._beta_keys for key in pair] * (values["prior"] == "beta")
         return tuple(x for x in dict.fromkeys(keys) if isinstance(values.get(x), np.ndarray))
 
-    def _combinations(self, keys: Any) -> int:
-        """At most how many combinations of these numbers the job has."""
-        return math.prod({self.job.along.get(x, x): len(self.values[x]) for x in keys}.values())
-
     def _room(self, settings: int, cells: int) -> int:
         """The settings to make room for. Each new answer costs a compilation, so there are few."""
         room = math.ceil(cells / self.size.sharing) + 1
         while room < settings:
             room *= 2
         tuned = set(self.keys) & set(self.job.tuned)
-        return max(min(room, cells, cells if tuned else self._combinations(self._apart)), settings)
+        most = cells if tuned else self.job.combinations(self._apart)
+        return max(min(room, cells, most), settings)
 
     # Priors
 

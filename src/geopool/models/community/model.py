@@ -49,7 +49,6 @@ def build(given: Job) -> Kernel:
         "agent": np.arange(values["agents"]),
         "hypothesis": sampler.names,
     }
-    used = {dim: coords[dim] for output in outputs.values() for dim in output.dims}
 
     def filled(batch: Batch) -> Batch:
         numbers = {name: x.repeat(len(batch.live)) for name, x in constants.items()}
@@ -71,7 +70,7 @@ def build(given: Job) -> Kernel:
     return Kernel(
         compute=compute,
         outputs=outputs,
-        coords=used,
+        coords=coords,
         random=True,
         lanes=batch_lanes(structure, job, program.size),
         lane_bytes=lane_bytes(structure, program.size),

@@ -9,7 +9,7 @@ from geopool.errors import InputError
 from geopool.keys import Key, Number, flag, one_of
 from geopool.models import kinds
 from geopool.models.contract import Job
-from geopool.models.edges import WEIGHT, has_weights
+from geopool.models.edges import WEIGHT, is_weighted
 
 MAX_FLIPS = 1000
 
@@ -73,12 +73,8 @@ def are_unequal(job: Job) -> bool:
     values = job.values
     two_faced = (True, True) in zip(lying(values), listening(values), strict=True)
     return (
-        two_faced or _weighted(values) or any((values[x] != 1).any() for x in weight_keys(values))
+        two_faced or is_weighted(values) or any((values[x] != 1).any() for x in weight_keys(values))
     )
-
-
-def _weighted(values: Mapping[str, Any]) -> bool:
-    return has_weights(values["network"]) and values["edge_weights"]
 
 
 def most_flips(values: Mapping[str, Any]) -> int:
@@ -90,7 +86,7 @@ def most_flips(values: Mapping[str, Any]) -> int:
 def check_weights(job: Job) -> None:
     """Refuse weights that are too small for the job's precision."""
     values, edges = job.values, np.ones(1)
-    if _weighted(values):
+    if is_weighted(values):
         rows = values["network"].value.values
         edges = rows[rows[:, 0] != rows[:, 1], 2]
     for name, weights in [("network", 1), *((x, values[x]) for x in weight_keys(values))]:

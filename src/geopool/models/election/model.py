@@ -167,7 +167,7 @@ def _with_meta_margin(kernel: Kernel, job: Job, states: States) -> Kernel:
         numbers = {
             n: np.array([x]) for n, x in zip([*names, "shift"], [*setting, shift], strict=True)
         }
-        results = exact.compute(Batch(numbers, np.zeros(1, np.uint32), np.ones((1, 1), bool)))
+        results = exact.compute(Batch.single(numbers))
         return (results["p_win"] - results["p_lose"]).item()
 
     @cache

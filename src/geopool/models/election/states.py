@@ -1,6 +1,6 @@
 """From a table of forecasts or polls to each state's votes and lead."""
 
-__lazy_modules__ = ["geopool.forecasts", "geopool.forecasts.headings"]
+__lazy_modules__ = ["geopool.forecasts", "geopool.forecasts.headings", "geopool.pooling.kernels"]
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,13 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri_exp
 
-from geopool import runtime
-from geopool.devices import find_devices, running_on
 from geopool.errors import InputError, unknown
 from geopool.forecasts import from_table
 from geopool.forecasts.headings import Doubt, of_forecasts
 from geopool.keys import Number
 from geopool.models.columns import column, row_names
+from geopool.pooling.kernels import compute
 from geopool.rules import multiplicative
 from geopool.rules.rule import pool
 from geopool.tables import Table, name_key
@@ -150,9 +149,7 @@ def _pooled(
         raise table.error(row, names[0], "no forecaster gives this state a chance")
 
     log_p = _logs(np.nan_to_num(chances), clip).swapaxes(0, 1)
-    options = {"alpha": alpha} if rule == multiplicative.name else {}
-    with running_on(find_devices("cpu")[0]):
-        pooled = np.asarray(runtime.jit(pool.rules[rule], "cpu")(log_p, 1.0 * heard, **options))
+    pooled = compute(pool.rules[rule], log_p, 1.0 * heard, *[alpha] * (rule == multiplicative.name))
     for row in np.flatnonzero(np.isneginf(pooled).all(axis=0))[:1]:
         raise table.error(
             row,

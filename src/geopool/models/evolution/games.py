@@ -3,7 +3,6 @@
 Each lineage is a kind there. A kind with traits has several, named `a`, `a'1`, `a'2` and so on.
 """
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -33,8 +32,7 @@ class Games:
         values |= {BY_AGENT: True, kinds.UNPLACED: True, "runs": job.values["games"]}
         base.build(replace(job, values=values))
 
-        axes = {job.along.get(n, n): len(x) for n, x in job.values.items() if _is_number(x)}
-        self.populations = math.prod(axes.values()) * job.lengths["run"]
+        self.populations = job.combinations(job.numbers) * job.lengths["run"]
         self.room = min(self.populations, MOST_AT_ONCE)
         """The most populations that a batch may have."""
         self.traits = [_trait(base, values, name) for name in job.values["traits"] or ()]
@@ -66,9 +64,8 @@ class Games:
     @property
     def ignores(self) -> dict[str, str]:
         """The job's keys that make no difference to its games, and why."""
-        ignored, starts = self.kernel.ignores, {trait.start for trait in self.traits}
-        why = ignored if isinstance(ignored, Mapping) else dict.fromkeys(ignored, "here")
-        return {name: x for name, x in why.items() if name in self.job.values.keys() - starts}
+        keys = self.job.values.keys() - {trait.start for trait in self.traits}
+        return {name: why for name, why in self.kernel.reasons().items() if name in keys}
 
     def found(self, batch: Batch) -> Populations:
         """The first generation of each live run of a batch."""
@@ -128,7 +125,7 @@ class Games:
         own |= {f"{name}_share": x for name, x in zip(self._lineages, alone, strict=True)}
         for trait in self.traits:
             own |= {key: np.linspace(trait.low, trait.high, 3) for _, key in self._keys_of(trait)}
-        lists = [name for name, x in own.items() if _is_number(x) and len(x) > 1]
+        lists = [name for name, x in own.items() if isinstance(x, np.ndarray) and len(x) > 1]
         points = max(len(own[name]) for name in lists)
         own |= {name: np.resize(own[name], points) for name in lists}
         choices = {n: x for n, x in self.job.along.items() if n in own and n not in lists}
@@ -147,10 +144,6 @@ class Games:
         for name, output in self.kernel.outputs.items():
             if not set(output.dims) <= {"kind", "agent"}:
                 raise InputError(f"evolution keeps no {name}: leave out the key that records it")
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, np.ndarray)
 
 
 def _own_keys(values: Mapping[str, Any]) -> list[str]:

@@ -17,6 +17,7 @@ from geopool.keys import Key
 from geopool.models import kinds, networks, simple
 from geopool.models.contacts import heard
 from geopool.models.contract import Batch, Job, Kernel, Model, Output
+from geopool.models.simple import jax_key
 from geopool.models.stopping import kernel
 from geopool.models.stopping.kernel import Cost, Drawn, Population, by_agent
 from geopool.models.stopping.lanes import Given, Process, State
@@ -156,11 +157,8 @@ class _Mapped:
             words = jnp.stack([given.key >> 32, given.key]).astype(jnp.uint32)
             return jax.vmap(one, (axes, *[-1] * (1 + len(states))), -1)(inputs, words, *states)
 
-        def key_of(words: Array, round_: Any) -> Array:
-            return jax.random.fold_in(jax.random.wrap_key_data(words, impl="threefry2x32"), round_)
-
         def step(dynamics: Dynamics, words: Array, state: State, played: Array) -> State:
-            return jax.tree.map(_like, dynamics.step(key_of(words, played + 1), state), state)
+            return jax.tree.map(_like, dynamics.step(jax_key(words, played + 1), state), state)
 
         def finished(dynamics: Dynamics, _: Array, state: State) -> Array:
             if (verdict := jnp.asarray(dynamics.finished(state))).ndim:
@@ -182,7 +180,7 @@ class _Mapped:
             }
 
         return Process(
-            lambda: over_lanes(lambda dynamics, words: dynamics.start(key_of(words, 0))),
+            lambda: over_lanes(lambda dynamics, words: dynamics.start(jax_key(words, 0))),
             partial(over_lanes, step),
             lambda state, _: over_lanes(finished, state),
             measures,
@@ -228,9 +226,8 @@ def _traced(
 ) -> tuple[dict[str, Any], str, Any]:
     """`simple.trace_model` of one round of one run: its measures, and then its paths."""
     job = population.job
-    numbers = {n: x[:1] for n, x in job.values.items() if isinstance(x, np.ndarray)}
     with jax.enable_x64(True):
-        batch = Batch(numbers, np.zeros(1, np.uint32), np.ones((1, 1), bool))
+        batch = Batch.single(job.numbers)
         given = inputs(population.numbers(batch), population.draw(batch))
 
     def one_round(key: Array) -> dict[str, Array]:

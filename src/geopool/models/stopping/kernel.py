@@ -14,6 +14,7 @@ from geopool.errors import InputError
 from geopool.keys import Key, Number
 from geopool.models import kinds, networks
 from geopool.models.contract import Agreement, Batch, Job, Kernel, Output, Replay
+from geopool.models.simple import cast
 from geopool.models.stopping.lanes import FEWEST, Make, Work, play, play_plainly
 from geopool.platforms import PLATFORMS
 
@@ -258,13 +259,9 @@ class _Player:
 
     def _work(self, batch: Batch) -> Work:
         job = self.population.job
-
-        def cast(x: np.ndarray) -> np.ndarray:
-            return x.astype(job.dtype) if x.dtype.kind == "f" else x
-
         given = self.inputs(self.population.numbers(batch), self.population.draw(batch))
         live = np.flatnonzero(batch.live).astype(np.int32)
         queue, seed = np.pad(live, (0, batch.live.size - len(live))), runtime.seed_words(job.seed)
-        numbers, drawn, shared = jax.tree.map(cast, given)
+        numbers, drawn, shared = jax.tree.map(lambda x: cast(x, job.dtype), given)
         rounds = np.int32(job.values["rounds"])
         return Work(queue, np.int32(len(live)), seed, batch.draws, numbers, drawn, shared, rounds)
