@@ -13,7 +13,10 @@ from sweep_models import NOISE, computed
 
 import geopool
 from geopool import InputError
+from geopool.analysis.best import Contest
 from geopool.analysis.command import command_for, undescribed
+from geopool.analysis.listing import best_listing
+from geopool.analysis.measures import Estimates
 from geopool.cli.main import main
 
 TURN = "-3.141592653589793..3.141592653589793:uniform"
@@ -90,6 +93,9 @@ def test_more_samples_and_runs_extend_a_result(tmp_path):
         geopool.sweep(**keys, samples=8, runs=2)
     assert geopool.best_cells(grown).attrs["tied"].endswith("(3 runs)")
     assert geopool.best_cells(grown, point=0).attrs["tied"].endswith("(3 paired runs)")
+    inside = [x for x in grown.x.values if 0.25 <= x <= 0.5]
+    for region in ("0.25..0.5", "0.25..0.5:uniform"):
+        assert geopool.best_cells(grown, x=region).x.values.tolist() == inside
 
 
 def test_a_key_that_some_cells_ignore_has_no_share_in_them():
@@ -102,6 +108,8 @@ def test_a_key_that_some_cells_ignore_has_no_share_in_them():
     found = geopool.sensitivity(ds).sel(key="y")
     for name in ("first_order", "total", "total_high"):
         assert (found[name] == 0).values.tolist() == [True, False]
+    listing = best_listing(Contest(Estimates(ds, "value"), ["size"]), 1, 9)
+    assert [row[listing.header.index("y")] == "any" for row in listing.rows] == [True, False]
 
 
 def test_the_record_remakes_the_result_and_results_combine():

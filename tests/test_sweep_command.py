@@ -201,11 +201,35 @@ def test_an_unfinished_result_is_resumed_by_its_name(geopool, monkeypatch):
     assert files() == ["a b.nc4", "again.nc"]
 
 
+def test_more_runs_extend_the_result_that_is_named(geopool):
+    geopool("sweep", *WORDS, "runs=3", "out=a.nc")
+    assert "90 of 120 runs are done" in geopool("sweep", "a.nc", "runs=4", "run_code=true")[1]
+    assert (files(), xr.load_dataset("a.nc").sizes["run"]) == (["a.nc"], 4)
+
+
+@pytest.mark.parametrize("kept", ["keep_runs=true", "keep_runs=false"])
+def test_a_pick_chooses_a_measure_that_has_its_dimension(geopool, kept):
+    geopool("sweep", *WORDS, "runs=3", kept, "out=a.nc")
+    assert "Lowest steps where step=1" in geopool("best", "a.nc", "step=1", "better=low")[1]
+    for pick in ("step=1", "step=[0,1]"):
+        assert "value has no step to pick" in geopool("best", "a.nc", pick, "measure=value")[2]
+
+
+def test_a_list_of_configs_may_not_undo_one_of_them(geopool):
+    Path("conf/lie").mkdir(parents=True)
+    for name, line in {"mild": "x: 1", "bold": "x: 2", "other": "y: 3"}.items():
+        Path(f"conf/lie/{name}.yaml").write_text(line)
+    words = ["sweep", WORDS[0], "--config-dir", "conf", "--cfg", "job"]
+    assert "write --multirun lie=mild,bold" in geopool(*words, "lie=[mild,bold]")[2]
+    assert {"x: 1", "y: 3"} <= {*geopool(*words, "lie=[mild,other]")[1].splitlines()}
+
+
 def test_a_table_names_the_cells_that_were_picked(geopool):
     geopool("sweep", *WORDS, "runs=3", "out=a.nc")
     assert geopool("best", "a.nc", "y=2", "x=[0,1]")[1].startswith("Lowest value where y=2 (")
     geopool("compare", "a.nc", "size=3", "x=0", "vs", "x=1", "out=a.tex")
     assert "at x=1 where size=3 (3 paired runs)" in Path("a.tex").read_text()
+    assert r"\label{tab:a}" in Path("a.tex").read_text()
     assert "& $-$" in " ".join(Path("a.tex").read_text().split())
 
 

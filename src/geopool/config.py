@@ -285,6 +285,13 @@ def _merge(
     if "cluster" in choices and not cluster:
         raise InputError("cluster is for geopool submit")
     layers, groups = Repository(folders, cluster).compose(file, choices)
+    for group in (name for name in groups if isinstance(choices[name], list)):
+        each = [key for layer in layers if layer.group == group for key in layer.keys]
+        for key in (key for key in each if each.count(key) > 1):
+            raise InputError(
+                f"a list merges the configs of {group}, and two of them set {key}: "
+                f"to run each, write --multirun {group}={','.join(choices[group])}"
+            )
     # A table is one value, so a later config replaces it whole, where OmegaConf would merge it.
     keys = {name: value for layer in layers for name, value in layer.keys.items()}
     source = {name: layer for layer in layers for name in layer.keys}

@@ -1,5 +1,6 @@
 """Choosing cells of a result, and reading them a block at a time."""
 
+import json
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,8 +14,9 @@ import xarray as xr
 from geopool.errors import InputError, unknown
 from geopool.keys import Key, Number, coordinate, is_axis
 from geopool.results import checkpoint_folder, open_result
-from geopool.sweeps.design import boxes
+from geopool.sweeps.design import POINT, boxes
 from geopool.sweeps.destination import so_far
+from geopool.sweeps.sampling import drawn_by, span_of
 from geopool.tables.printing import key_values, label
 
 Result = str | Path | xr.Dataset
@@ -44,11 +46,13 @@ def opened(result: Result) -> Iterator[xr.Dataset]:
 def select(ds: xr.Dataset, where: Mapping[str, Any], options: Sequence[str] = ()) -> xr.Dataset:
     """The cells at these coordinates. One value drops a dimension, and a list or range keeps it.
 
-    A key that lies along `point` keeps the points that match, however few they are.
+    A key that lies along `point` keeps the points that match, however few they are. Of a
+    sampled key, a range with no step keeps all that lie within it.
     `options` are the caller's other keys, to suggest for a mistyped name.
     """
     places: dict[Hashable, Any] = {}
     matches: dict[Hashable, np.ndarray] = {}
+    regions: dict[Hashable, Any] = {}
     for key, given in where.items():
         name = key.removeprefix(PREFIX)
         if name not in ds.coords and name not in ds.dims:
@@ -57,7 +61,13 @@ def select(ds: xr.Dataset, where: Mapping[str, Any], options: Sequence[str] = ()
         codes, labels = pd.factorize(ds[name].values.ravel(), use_na_sentinel=False)
         if name in ds.dims:
             labels = ds[name].values
-        found = [place_of(name, labels, value) for value in _spread(name, given, labels)]
+        span = isinstance(given, str) and (span_of(given) or span_of(f"{given}:uniform"))
+        if span and ds[name].dims == (POINT,) and name in drawn_by(ds.attrs):
+            low, high = map(Key(name, None, Number(), "").read, span[:2])
+            found = np.flatnonzero((low <= labels) & (labels <= high)).tolist()
+            regions[name] = f"{span.low}..{span.high}"
+        else:
+            found = [place_of(name, labels, value) for value in _spread(name, given, labels)]
         if len(set(found)) < len(found):
             raise InputError(f"{name} lists a value more than once")
         if name in ds.dims:
@@ -73,14 +83,22 @@ def select(ds: xr.Dataset, where: Mapping[str, Any], options: Sequence[str] = ()
             raise InputError(f"no {dim} of the result has {' '.join(asked)}")
         places[dim] = chosen[matching[chosen]] if chosen.ndim else chosen
     part = ds.isel(places)
-    single = (key.removeprefix(PREFIX) for key, given in where.items() if not is_axis(given))
-    words = key_values({x: part[x].values.flat[0] for x in single if x in ds.coords and ds[x].dims})
-    return part.assign_attrs(picked=f"{picked(ds)} {words}".strip()) if words else part
+    single = [key.removeprefix(PREFIX) for key, given in where.items() if not is_axis(given)]
+    shown = {x: part[x].values.flat[0] for x in single if x in ds.coords and ds[x].dims} | regions
+    notes = {"picked": f"{picked(ds)} {key_values(shown)}".strip()} if shown else {}
+    if lacking := {x: dim for dim in places if dim != "run" for x in ds if dim not in ds[x].dims}:
+        notes["unpicked"] = json.dumps(unpicked(ds) | lacking)
+    return part.assign_attrs(notes)
 
 
 def picked(ds: xr.Dataset) -> str:
-    """The keys of which `select` has picked one value, as `key=value` words."""
+    """The keys of which `select` has picked one value or a region, as `key=value` words."""
     return str(ds.attrs.get("picked", ""))
+
+
+def unpicked(ds: xr.Dataset) -> dict[Hashable, Hashable]:
+    """The variables that lack a dimension along which `select` has picked, each with one such."""
+    return dict(json.loads(ds.attrs.get("unpicked", "{}")))
 
 
 def keys_along(cells: xr.Dataset | xr.DataArray, dim: Hashable) -> list[Hashable]:

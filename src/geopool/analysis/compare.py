@@ -61,6 +61,8 @@ def compare(
     level = LEVEL.read(level)
     if out is not None:
         require_suffix(out, [".nc"])
+    if not (hasattr(first, "items") and hasattr(second, "items")):
+        raise InputError('each setting must be a dict, such as {"c": 0.5}')
     first, second = ({k.removeprefix(PREFIX): v for k, v in x.items()} for x in (first, second))
     for name in second.keys() - first.keys():
         raise InputError(f"only the second setting gives {name}: give it in the first as well")

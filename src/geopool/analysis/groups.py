@@ -11,10 +11,12 @@ import pandas as pd
 import xarray as xr
 
 from geopool.analysis.cells import Block, all_keys, blocks, keys_along, read
+from geopool.analysis.command import edited
 from geopool.analysis.measures import Estimates
 from geopool.errors import unknown
 from geopool.keys import Key, list_of, text
 from geopool.sweeps.design import POINT
+from geopool.sweeps.sampling import drawn_by
 
 BY = Key("by", None, list_of(text), "find the best for each value of these keys", "setting")
 
@@ -100,6 +102,9 @@ class Groups:
     @cached_property
     def ignored(self) -> dict[Hashable, xr.Variable]:
         """For each key that some cells ignore: which cells those are."""
+        if self._ignored and POINT in self.measure.sizes and drawn_by(self.measure.ds.attrs):
+            # Samples have draws of their own, so no repeat can show that there was no edit.
+            return {} if edited([self.measure]) else self._ignored
         return self._ignored if self.repeats.dims else {}
 
     @cached_property

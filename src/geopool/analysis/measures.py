@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from geopool import intervals
-from geopool.analysis.cells import Block, all_keys, blocks, read
+from geopool.analysis.cells import Block, all_keys, blocks, read, unpicked
 from geopool.errors import InputError, unknown
 from geopool.keys import Key, list_of, one_of, text
 from geopool.results import FORMAT_VERSION
@@ -284,9 +284,11 @@ def find_measures(ds: xr.Dataset, given: Any, counts: Sequence[int] = ()) -> lis
         raise InputError("that result has none of its measures left")
     if "run" in ds.coords and "run" not in ds.dims and f"{known[0]}_mean" in ds:
         raise InputError("one run has no mean: choose a list or range of runs, or replay that run")
+    lacks = {str(name).removesuffix("_mean"): dim for name, dim in unpicked(ds).items()}
+    fitting = [name for name in known if name not in lacks]
     names = [
         name if name in known else name.removesuffix("_mean")
-        for name in MEASURE.read(given) or known[:1]
+        for name in MEASURE.read(given) or (fitting or known)[:1]
     ]
     for name in names:
         if name not in known:
@@ -296,6 +298,9 @@ def find_measures(ds: xr.Dataset, given: Any, counts: Sequence[int] = ()) -> lis
     if not names or len(set(names)) < len(names) or (counts and len(names) not in counts):
         wanted = " or ".join(map(str, counts)) or "some"
         raise InputError(f"measure must name {wanted} of: {', '.join(known)}")
+    if fitting and lacks.keys() >= {*names}:
+        advice = f"leave that out, or give measure={fitting[0]}"
+        raise InputError(f"{names[0]} has no {lacks[names[0]]} to pick: {advice}")
     return [Estimates(ds, name) for name in names]
 
 

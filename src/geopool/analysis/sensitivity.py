@@ -10,8 +10,7 @@ import xarray as xr
 from scipy.stats import bootstrap, sobol_indices
 
 from geopool.analysis.cells import Result, opened, picked, select, unfinished
-from geopool.analysis.command import edited
-from geopool.analysis.groups import ignored_keys
+from geopool.analysis.groups import Groups
 from geopool.analysis.measures import MEASURE, Estimates, find_measure, refuse_large
 from geopool.errors import InputError
 from geopool.intervals import LEVEL
@@ -56,9 +55,7 @@ def sensitivity(
         if not (np.isfinite(mean).all() and np.isfinite(sem).all()):
             raise InputError(f"{chosen.name} has no finite mean and error at some points")
         values = np.stack([mean, sem**2], dtype=float).reshape(2, -1, mean.sizes[POINT])
-        # After an edit, such as adding a cost for c, an ignored key may make a difference.
-        ignored = {name: x for name, x in ignored_keys(chosen.ds).items() if name in keys}
-        ignored = {} if ignored and edited([chosen]) else ignored
+        ignored = {name: x for name, x in Groups(chosen, []).ignored.items() if name in keys}
     estimates = _with_intervals(values, len(keys), level)
 
     cells = mean.isel({POINT: 0}).drop_vars([POINT, *keys])

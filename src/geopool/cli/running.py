@@ -52,6 +52,7 @@ from geopool.tuning.problem import resolve_search
 from geopool.tuning.search import Search
 
 OUTPUTS = Path("outputs")
+_GROWTH = ({"runs"}, {"samples"}, {"runs", "samples"})
 
 
 def usage_sweep(words: Sequence[str]) -> str:
@@ -153,18 +154,21 @@ def _is_begun(out: Path) -> bool:
 def _remaking(result: str, verb: str | None, request: Request) -> Request:
     """A request on top of the keys that made a result. Code that only it names needs `run_code`.
 
-    An unfinished result is resumed, unless `out` names another.
+    Unless `out` names another, an unfinished result is resumed, and more runs extend any other.
     """
     keys = dict(request.keys)
     run_code = RUN_CODE.read(keys.pop(RUN_CODE.name, None))
     path, elsewhere = Path(result).expanduser(), keys.get("out") is not None
     if not (elsewhere and path.exists()) and (begun := stored_manifest(path)):
         attrs, keys["out"] = begun.attrs, keys["out"] if elsewhere else result
-        request = request._replace(experiment=request.experiment or attrs.get("experiment"))
     else:
         with open_result(result) as ds:
             attrs = ds.attrs
     kind = attrs["geopool_kind"]
+    if kind == "sweep" and keys.keys() - {"device", "dry_run"} in _GROWTH:
+        keys["out"] = result
+    if keys.get("out") == result:
+        request = request._replace(experiment=request.experiment or attrs.get("experiment"))
     if kind == "replay" or (verb and (verb == "tune") != (kind == "tune")):
         made = "sweep" if kind in ("compare", "sensitivity") else kind
         raise InputError(f"{result} comes from geopool {made}: see geopool show {result}")
