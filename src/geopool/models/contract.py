@@ -167,6 +167,10 @@ class Range(NamedTuple):
     log: bool | None = None
     """Whether starts are spaced logarithmically. Unset, they are if the lower bound is positive."""
 
+    def is_logarithmic(self, low: float) -> bool:
+        """Whether values from this lower bound up are spaced logarithmically."""
+        return low > 0 if self.log is None else self.log and low >= 0
+
 
 @dataclass(frozen=True)
 class Search:

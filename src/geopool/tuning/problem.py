@@ -221,7 +221,7 @@ def make_problem(config: Config, job: Job) -> Problem:
     objectives = tuple(_objective(kernel, name) for name in given)
     built = build(runs, objectives[0])
     for name in (name for name in names if name in kernel.ignores):
-        why = kernel.ignores[name] if isinstance(kernel.ignores, Mapping) else "here"
+        why = kernel.reasons()[name]
         read = (x for x, key in config.keys.items() if key.role == "number")
         others = ", ".join(x for x in read if x not in kernel.ignores)
         raise InputError(f"nothing reads {name} {why}. Choose parameter from: {others}")
@@ -236,7 +236,7 @@ def make_problem(config: Config, job: Job) -> Problem:
         raise InputError(f"starts={starts} for each parameter is over {MAX_STARTS:,} in all")
     spans = []
     for name, (low, high) in ends.items():
-        log = low > 0 if usual[name].log is None else bool(usual[name].log) and low >= 0
+        log = usual[name].is_logarithmic(low)
         spans.append(Span(name, low, high, log, starts, settings["tolerance"]))
     return Problem(built, tuple(spans), exact, runs, objectives, settings)
 

@@ -163,9 +163,9 @@ def _trait(base: Model, values: Mapping[str, Any], name: str) -> Trait:
     start = kinds.sources(values, key)[number := values["kinds"].index(kind)]
     if not isinstance(first := values.get(start), np.ndarray):
         raise InputError(f"the trait {name} needs a number to start from")
-    bounds, log = base.search.range(name, values)
-    assert bounds is not None
-    (low, high), log = bounds, bounds[0] > 0 if log is None else log
+    usual = base.search.range(name, values)
+    assert usual.bounds is not None
+    (low, high), log = usual.bounds, usual.is_logarithmic(usual.bounds[0])
     if log and first.min() <= 0:
         raise InputError(f"the trait {name} mutates by factors, so {start} must start above 0")
     if first.min() < low or first.max() > high:
