@@ -110,9 +110,7 @@ def test_the_command_shards_and_grows_and_its_recipe_remakes_it(tmp_path, capsys
     assert "Resuming" in printed and "took over" in printed and "no kind had taken over" in printed
     assert_same_bits(out, geopool.sweep(**json.loads(xr.load_dataset(out).config)))
     figure = geopool.plot(out)
-    assert [x.get_ylabel() for x in figure.axes[:2]] == ["share", "bonus c (a)"] and len(
-        figure.axes
-    ) == 6
+    assert [x.get_ylabel() for x in figure.axes[:2]] == ["share", "c (a)"] and len(figure.axes) == 6
     assert main(["evolve", "--help"]) == 0 and "survivors=0.5" in capsys.readouterr().out
 
 

@@ -9,7 +9,7 @@ from made_up import at_points, result, saved, valley
 from matplotlib.collections import PolyCollection, QuadMesh
 from scipy import stats
 
-from geopool import InputError, best_cells, compare, plot
+from geopool import InputError, best_cells, compare, plot, sensitivity, sweep
 from geopool.cli.main import main
 from geopool.sweeps.config import resolve
 from geopool.sweeps.plan import Plan
@@ -182,3 +182,17 @@ def test_a_label_is_used_or_refused():
     assert axis_labels(plot(ds, xlabel=["one", "two"]))[0] == {"one", "two"}
     with pytest.raises(InputError, match="one label for each of: c; epsilon"):
         plot(ds, xlabel="one")
+
+
+def test_sensitivity_writes_a_table_and_marks_what_is_unfinished_or_picked(tmp_path):
+    def line(x=0.0, y=0.0, z=0.0):
+        return {"height": x + 3 * y + z}
+
+    spans = dict.fromkeys("xy", "0..1:uniform")
+    ds = sweep(model=line, samples=16, design="saltelli", z=[0, 1], **spans)
+    ds.attrs["unfinished"] = "Unfinished."
+    assert plot(sensitivity(ds, z=1)).get_suptitle() == "z = 1\nUnfinished."
+    path = saved(ds, tmp_path / "r.nc")
+    assert main(["sensitivity", path]) == main(["sensitivity", path, f"out={tmp_path}/s.md"]) == 0
+    assert (tmp_path / "r-sensitivity-unfinished.png").exists()
+    assert "first order |" in (tmp_path / "s.md").read_text()
