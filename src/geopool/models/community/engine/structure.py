@@ -90,6 +90,12 @@ class Structure:
         """Whom each measure is read of: the whole community, and then each kind if it has any."""
         return 1 + len(self.updates) * (len(self.updates) > 1)
 
+    @property
+    def rules(self) -> list[Rule]:
+        """Every update, pool, distance and score that is used."""
+        scores = (measure.rule for measure in self.measures if measure.rule)
+        return [*self.updates, self.pool, self.distance, *scores]
+
     def reads(self, name: str) -> bool:
         """Whether any update reads this input."""
         return any(name in update.arguments for update in self.updates)

@@ -31,9 +31,6 @@ COMPOUNDING = 5
 WORTH_COPYING = 5
 """The values of epsilon from which copying repays working out the evidence twice."""
 
-CANDIDATES = 80
-"""About how many cells a search simulates."""
-
 VECTORS = 32
 """The runs in a block on a core: two vectors of float32."""
 
@@ -72,11 +69,9 @@ def arrange(
     bunched = size.network == "sparse" and size.graph_by_run and not size.one_graph
     structure = _with_tiers(replace(structure, bunched=bunched), job, size, radii)
 
-    rules = [*structure.updates, structure.pool, structure.distance]
-    rules += [measure.rule for measure in structure.measures if measure.rule]
     copies = len(job.values["epsilon"]) >= WORTH_COPYING and structure.tiers[0].hearing == "near"
     copies &= job.along.get("epsilon", "epsilon") == "epsilon"
-    copies &= not any("epsilon" in rule.parameters for rule in rules)
+    copies &= not any("epsilon" in rule.parameters for rule in structure.rules)
     # On a GPU, the widest runs alone fill blocks only in a job that is large enough to group.
     if copies and (platform.serial or structure.grouped):
         structure = replace(structure, measures=(*structure.measures, FARTHEST))
@@ -171,8 +166,8 @@ def lane_bytes(structure: Structure, size: Size) -> int:
 
 def _runs_compiled_for(job: Job) -> int:
     """How many runs will share a compilation."""
-    if job.tuned:
-        return int(job.values["runs"]) * CANDIDATES
+    if job.tuned:  # A report takes as many runs again.
+        return 2 * job.lengths["run"]
     return math.prod(
         length
         for axis, length in job.lengths.items()
