@@ -305,3 +305,11 @@ def test_the_command_combines_rules_that_read_different_keys(out, capsys):
 def test_what_keeps_results_apart_is_named(other, message):
     with pytest.raises(geopool.InputError, match=message):
         geopool.combine(geopool.sweep(**KEYS), geopool.sweep(**KEYS | other))
+
+
+def test_a_row_of_dashes_is_no_point(tmp_path):
+    (path := tmp_path / "points.csv").write_text("x,y\n,-\n1,2\n")
+    with pytest.raises(geopool.InputError, match=r"row 2, column 1 \(x\): this row sets no key"):
+        geopool.sweep(model=NOISE, points=path)
+    path.write_text("x,y\nnull,\n1,2\n")
+    assert geopool.sweep(model=NOISE, points=path, runs=1).y.values.tolist() == [0, 2]

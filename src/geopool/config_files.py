@@ -75,6 +75,8 @@ class Repository(ConfigRepository):
             defaults, groups = self._compose(file or find("config", self.folders[:-1]), given)
         except MissingConfigException as error:
             group, _, name = (error.missing_cfg_file or "").rpartition("/")
+            if group.partition("/")[0] in GROUPS and not self.group_exists(group):
+                group, _, name = f"{group}/{name}".partition("/")  # The name is a path.
             options = self.get_group_options(group) + ["FILE.yaml"] * (group in GROUPS)
             raise unknown(group or "config", name, options) from None
         except InputError:

@@ -23,6 +23,9 @@ def take_table(given: dict[str, Any], keys: Sequence[Key]) -> dict[str, np.ndarr
 
     if isinstance(table, str | PathLike):
         file = read_table(table)
+        dashes = np.isin(file.words, ["", "-", "–", "—"])  # A row of units may look like this.
+        for row in np.flatnonzero(dashes[file.codes].all(axis=1))[:1]:
+            raise file.error(row, 0, "this row sets no key: remove it, or write null for defaults")
         spelled = {name_key(key.name): key.name for key in keys}
         columns = {spelled.get(name_key(name), name): file.values(name) for name in file.columns}
     elif isinstance(table, Mapping) or hasattr(table, "columns"):
