@@ -28,7 +28,8 @@ def main(trials):
     truth = long.brier_mean
     cells = [{"c": c, "epsilon": e} for c in truth.c.values for e in truth.epsilon.values]
     best = min(cells, key=lambda cell: truth.sel(cell))
-    print("| Runs | Intervals: all pairs | Second worst | Worst | Best is tied | Best is starred |")
+    pairs = "Intervals that hold | Second worst pair | Worst pair"
+    print(f"| Runs | {pairs} | True best is tied | True best is starred |")
     print("|---|---|---|---|---|---|")
     for runs in (20, 50, 200):
         small = small_sweeps(long, runs, trials)
