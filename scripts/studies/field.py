@@ -68,7 +68,8 @@ def agreement() -> Iterator[str]:
     yield f"""With 16 worlds and a common prior, a disagreement of {number(before.sel(spread=0), 2)}
         vanishes. At `spread=1` it goes from {number(before.sel(spread=1), 2)} to
         {number(after.sel(spread=1), 2)}. **What remains comes from the priors:** with any spread,
-        an agent's cells rarely share a posterior, so announcements reveal nearly all the evidence."""
+        an agent's cells rarely share a posterior, so announcements reveal nearly all the
+        evidence."""
 
 
 PARTS = zollman, polarization, campaigners, agreement
