@@ -87,7 +87,7 @@ class Agent:
 
 
 def counts_of(seen, chances):
-    return np.bincount([x for x in seen if x >= 0], minlength=chances.shape[1])
+    return np.array([list(seen).count(outcome) for outcome in range(chances.shape[1])])
 
 
 def top(values):
@@ -176,10 +176,10 @@ def play(agents, outcomes, chances, pool="geometric", alpha=1, distance="l1", ev
     for now, seen in enumerate(outcomes):
         for i, agent in enumerate(agents):
             if len(own := seen[seen[:, i] >= 0, i]):
-                agent.record += list(own)
+                agent.record += own.tolist()
                 adopt((now, i), agent, updated(agent, own, chances))
         ps = np.array([agent.p for agent in agents], LONG)
-        told = np.where(lies, priors, ps)
+        told, pools = np.where(lies, priors, ps), {}
         for i, agent in enumerate(agents):
             if agent.epsilon > 0 and (now + 1) % every == 0:
                 near = apart(distance, ps[i], told) <= agent.epsilon * (1 + 1e-5)
@@ -187,8 +187,10 @@ def play(agents, outcomes, chances, pool="geometric", alpha=1, distance="l1", ev
                 weights[i], voices[i] = agent.self_weight, ps[i]
                 agent.neighbours = 1 + np.count_nonzero(np.delete(weights, i))
                 if agent.neighbours > 1:
-                    say = weights > 0
-                    adopt((now, i), agent, pooled(pool, voices[say], alpha, weights[say]))
+                    say, heard = weights > 0, (weights.tobytes(), lies[i, 0] and i + 1)
+                    if heard not in pools:  # Powers in extended precision are slow.
+                        pools[heard] = pooled(pool, voices[say], alpha, weights[say])
+                    adopt((now, i), agent, pools[heard])
         before.append(ps)
         after.append([agent.p for agent in agents])
     return np.array(before), np.array(after, LONG), stuck
