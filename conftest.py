@@ -1,5 +1,6 @@
 """Settings for every test, the docstrings' examples included."""
 
+import gc
 import os
 import tempfile
 
@@ -34,6 +35,12 @@ def pytest_configure(config):
         for name, value in (settings | {"persistent_cache_min_compile_time_secs": 0.1}).items():
             os.environ[f"JAX_{name.upper()}"] = str(value)
             jax.config.update(f"jax_{name}", value)
+
+
+def pytest_collection_finish():
+    """Tracing makes many objects, and each full collection would walk all that was imported."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -108,6 +108,7 @@ def test_equal_posteriors_stay_equal_and_tiny_different_ones_do_not():
     np.testing.assert_allclose(tiny.posterior, [4e-20, 4e-20], rtol=1e-12)
 
 
+@pytest.mark.thorough
 def test_random_dialogues_agree_only_with_a_common_prior():
     ds = geopool.sweep(model="agreement", agents=3, worlds=40, cells=3, spread=[0, 1], runs=300)
     assert (ds.disagreement.sel(spread=0) == 0).all()

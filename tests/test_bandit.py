@@ -134,6 +134,7 @@ def test_each_run_is_that_of_a_plain_loop(graph, keys, unchecked):
     assert len(set(expected)) > 1
 
 
+@pytest.mark.thorough
 def test_each_run_has_its_own_random_graph(unchecked):
     shape, usual = {"network": "random", "agents": 40, "degree": 3}, {"rounds": 9, "mistrust": 1.1}
     ds = geopool.sweep(**STRONG, **shape, **usual, runs=12, precision="float64")

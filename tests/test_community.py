@@ -68,6 +68,7 @@ def test_a_cell_alone_on_the_plain_path_has_the_same_value(panels):
 
 
 @pytest.mark.usefixtures("unchecked")
+@pytest.mark.thorough
 def test_draws_depend_on_seed_run_agent_and_round_alone():
     def credences(**keys):
         keys = {"agents": 3, "rounds": 30, "runs": 2, "epsilon": 0, "record_every": 1} | keys
@@ -102,6 +103,7 @@ def test_scaled_with_everyone_heard_is_bayes_on_all_flips(agents, grouping):
 
 
 @pytest.mark.usefixtures("unchecked")
+@pytest.mark.thorough
 def test_scaled_agents_are_their_own_nearest_scaling():
     """The shared scale is 3, whatever the first kind's is."""
     keys = {"agents": 6, "rounds": 30, "runs": 2, "update": "scaled", "epsilon": 2, "scale": 3}
@@ -126,10 +128,8 @@ def test_endless_upco_keeps_the_order_and_ratios_of_its_logarithms(unchecked):
         assert found[run] == pytest.approx(float(expected), rel=1e-6)
 
 
-@pytest.mark.parametrize(
-    ("update", "precision"),
-    [("bayes", "float32"), pytest.param("expl_douven", None, marks=pytest.mark.thorough)],
-)
+@pytest.mark.parametrize(("update", "precision"), [("bayes", "float32"), ("expl_douven", None)])
+@pytest.mark.thorough
 def test_upco_remembers_its_second_choice(update, precision, grouping, unchecked):
     """After 700 tails, a head refutes a bias of 0. That leaves 0.1, by a margin of 1e900."""
     keys = {"pool": "multiplicative", "epsilon": 2, "measures": "credences", "bias": 0.1}
@@ -217,7 +217,7 @@ def test_runs_copied_from_a_wider_epsilon_are_those_that_would_be_played(monkeyp
     xr.testing.assert_allclose(copied, geopool.sweep(**keys), rtol=1e-6)
 
 
-@pytest.mark.parametrize("agents", [3, 24])
+@pytest.mark.parametrize("agents", [3, pytest.param(24, marks=pytest.mark.thorough)])
 def test_agents_scores_make_up_those_of_their_kinds(agents, grouping, unchecked):
     ds = geopool.sweep(
         agents=agents,

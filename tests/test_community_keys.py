@@ -21,6 +21,7 @@ FIXTURES = Path(__file__).parent / "fixtures" / "format1"
 BRIEF = {"rounds": 10, "runs": 2, "epsilon": 2}
 
 
+@pytest.mark.thorough
 def test_the_karate_club_gains_no_hermits():
     ds = geopool.sweep(network=nx.karate_club_graph(), edge_weights=False, epsilon=2)
     assert ds.brier_mean == pytest.approx(28.8, abs=0.05)
@@ -82,6 +83,7 @@ def test_voices_that_make_no_sense_are_refused(keys, message):
         geopool.sweep(**keys)
 
 
+@pytest.mark.thorough
 def test_a_digraph_is_directed_and_a_graph_beside_it_is_not():
     chain = nx.path_graph(3, nx.DiGraph)
     keys = {"update": "bayes", "measures": "credences", "rounds": 10, "runs": 2}
@@ -160,14 +162,14 @@ def test_a_search_draws_the_truth_from_the_prior(keys, expected):
     ("keys", "name", "smooth"),
     [
         ({"agents": 24, "epsilon": 2}, "c", True),
-        pytest.param(
+        (
             {"agents": 4, "epsilon": 2, "pool": "multiplicative", "update": "bayes"},
             "alpha",
             False,
-            marks=pytest.mark.thorough,
         ),
     ],
 )
+@pytest.mark.thorough
 def test_slopes_are_the_derivative_of_the_objective(keys, name, smooth, grouping):
     keys = keys | {"rounds": 20, "measures": "gap", name: [0.2 - 1e-6, 0.2, 0.2 + 1e-6]}
     job = job_of(**keys, tuned=(name,), objective="gap", runs=3)

@@ -88,9 +88,9 @@ def by_plain_loop(keys, epsilon, run, kind):
 @pytest.mark.parametrize(
     ("case", "platform"),
     [
-        *((n, "cpu") for n in (0, 1, 3, 5, 9)),
+        *((n, "cpu") for n in (0, 1, 9)),
         (1, "gpu"),
-        *(pytest.param(n, "cpu", marks=pytest.mark.thorough) for n in (2, 4, 6, 7, 8, 10)),
+        *(pytest.param(n, "cpu", marks=pytest.mark.thorough) for n in (2, 3, 4, 5, 6, 7, 8, 10)),
         *(pytest.param(n, "gpu", marks=pytest.mark.thorough) for n in (3, 6, 9)),
     ],
 )

@@ -83,6 +83,7 @@ def test_a_cell_of_the_true_front_is_among_the_tied():
 
 
 @pytest.mark.usefixtures("unchecked")
+@pytest.mark.thorough
 def test_both_hold_for_five_agents():
     long = geopool.sweep(agents=5, bias=0.3, c=[0, 0.5, 1], epsilon=[0.5, 1, 2], runs=1500)
     every = long.brier.values.reshape(9, -1).astype(float)

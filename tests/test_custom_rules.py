@@ -88,6 +88,7 @@ def test_each_rule_keeps_its_own_default(unchecked):
 
 
 @pytest.mark.usefixtures("unchecked")
+@pytest.mark.thorough
 def test_a_product_of_ones_own_has_unlimited_range():
     def upco(log_p, weights):
         return weights @ log_p

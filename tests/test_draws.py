@@ -161,6 +161,7 @@ def test_a_run_does_not_depend_on_the_other_points_of_its_batch():
 
 
 @pytest.mark.usefixtures("unchecked")
+@pytest.mark.thorough
 def test_the_error_bar_covers_the_draw_of_the_graph():
     keys = {"network": "random", "degree": 2, "agents": 10, "epsilon": 2, "rounds": 25, "runs": 200}
     results = [geopool.sweep(**keys, seed=seed) for seed in range(12)]

@@ -69,6 +69,7 @@ def test_at_full_correlation_the_tipping_state_decides(exact):
     assert exact.p_win.sel(correlation=1).item() == pytest.approx(CHANCES[tipping], abs=1e-12)
 
 
+@pytest.mark.thorough
 def test_enumeration_and_monte_carlo_agree_with_the_generating_function(exact):
     listed = election(STATES, correlation=RHO, method="enumeration")
     drawn = election(STATES, correlation=RHO, method="monte_carlo", runs=8, draws=5000)

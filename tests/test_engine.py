@@ -62,6 +62,7 @@ def test_a_run_is_promoted_through_every_capacity(
     assert kept == {*tiers.CAPACITIES, None}
 
 
+@pytest.mark.thorough
 def test_cells_in_bunches_are_the_cells_alone():
     """Eleven cells of a run share its graph, in a full bunch and a partly empty one."""
     keys = {"network": "small_world", "agents": 90, "rounds": 12, "runs": 5, "precision": "float64"}
@@ -70,6 +71,7 @@ def test_cells_in_bunches_are_the_cells_alone():
     np.testing.assert_allclose(together.brier.sel(c=alone.c), alone.brier, rtol=1e-10)
 
 
+@pytest.mark.thorough
 def test_a_tree_finds_the_same_camps(monkeypatch):
     keys = {"agents": 40, "rounds": 6, "runs": 3, "prior": "random", "camp_width": [0.3, 0.8]}
     keys |= {"kinds": ["a", "b"], "measures": "camps", "record_every": 2, "epsilon": 0.2}

@@ -142,6 +142,7 @@ def test_no_kind_inherits_a_good_place(unchecked):
     assert_near(geopool.evolve(**keys, generations=2, runs=200), "final_share", [0.3, 0.7])
 
 
+@pytest.mark.thorough
 def test_a_lineage_plays_with_its_own_trait(unchecked):
     keys = COMMUNITY | {"update": "expl", "a_share": 1, "bias": 0.9, "fitness": "speed", "c": 0.02}
     ds = geopool.evolve(**keys, traits="a_c", trait_step=1, generations=60, runs=8, record=True)

@@ -27,6 +27,7 @@ def test_each_is_a_sweep_that_its_view_suits(name):
     assert geopool.plot(ds.isel({view.get("hue", "pool"): 0})).axes
 
 
+@pytest.mark.thorough
 def test_the_best_scale_is_the_size_of_the_group():
     ds = geopool.sweep(experiment="scaling", agents=4, rounds=40, epsilon=2, runs=1100)
     assert ds.brier_mean.idxmin() == 4

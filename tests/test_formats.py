@@ -106,6 +106,7 @@ def test_a_checkpoint_on_one_random_graph_is_left_whole_unless_that_is_asked_for
 
 
 @pytest.mark.parametrize("name", ["random_network.nc", "partial_cycle.nc"])
+@pytest.mark.thorough
 def test_a_communitys_result_replays_and_takes_more_runs(first, name):
     old = xr.load_dataset(first / name)
     cell = {dim: old[dim].values[-1].item() for dim in old.brier.dims}

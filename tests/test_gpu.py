@@ -78,6 +78,7 @@ def test_every_rule_lowers(keys, programs, unchecked):
 
 
 @pytest.mark.parametrize("experiment", ["testimony", "dialogue", "election", "bus"])
+@pytest.mark.thorough
 def test_the_primers_models_lower_and_agree(experiment, programs):
     found = as_on("gpu", experiment=experiment)
     assert programs
@@ -104,6 +105,7 @@ def test_runs_that_stop_by_themselves_lower(keys, monkeypatch):
         assert runner.compute(unit).arrays["rounds_taken"].shape == (1, 2)
 
 
+@pytest.mark.thorough
 def test_a_search_lowers(programs, unchecked):
     geopool.tune(agents=3, rounds=10, runs=11)
     assert "_with_slope" in {key[0].__name__ for key in programs}
@@ -124,6 +126,7 @@ def test_batches_are_a_cards_size(keys, fewest):
     assert math.prod(first_unit(**keys)[1].shape) >= fewest
 
 
+@pytest.mark.thorough
 def test_blocks_follow_the_batch_and_the_measures(programs):
     keys = {"agents": 1000, "runs": 20, "c": 1, "epsilon": 2, "rounds": 10}
     sweep, unit = first_unit(**keys, measures="credences", record_every=2)

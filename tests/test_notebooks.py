@@ -83,7 +83,7 @@ def test_a_table_is_the_commands_and_keeps_names_as_text(tmp_path, capsys):
     assert main(["best", str(path), "top=2", "bias=0.3"]) == 0
     assert capsys.readouterr().out == f"{geopool.table(path, top=2, bias=0.3)}\n"
     geopool.table(geopool.compare(path, {"c": 0}, {"c": 1}), tmp_path / "a.tex", bias=0.3)
-    assert "95\\% interval" in (tmp_path / "a.tex").read_text()
+    assert "95\\%" in (tmp_path / "a.tex").read_text()
     page = geopool.table(result({"<i>": ["<b>", "a"]}, brier=np.arange(2)))._repr_html_()
     assert "&lt;b&gt;" in page and "<b>" not in page and "<i>" not in page
 

@@ -120,6 +120,7 @@ def test_bad_points_and_unread_keys_are_refused(keys, message):
 
 
 @pytest.mark.usefixtures("unchecked")
+@pytest.mark.thorough
 def test_the_communitys_points_are_the_cells_of_a_grid():
     grid = geopool.sweep(**TINY, bias=[0.3, "even"], update=["bayes", "expl"], c=[0.5, 1])
     rows = {"bias": [0.3, "even", 0.3], "update": ["bayes", "expl", "expl"], "c": [None, 1, 0.5]}

@@ -88,6 +88,7 @@ def test_a_changed_table_is_named(tmp_path):
         replay(ds)
 
 
+@pytest.mark.thorough
 def test_a_rule_that_has_no_file_is_needed_only_for_its_own_cells():
     def lazy(log_p, log_likelihood):
         return log_p + log_likelihood / 2

@@ -68,6 +68,7 @@ def test_samples_have_their_own_draws_which_other_axes_share():
     assert stats.kstest(ds.draw.sel(sd=1).values.ravel(), "norm").pvalue > 0.01
 
 
+@pytest.mark.thorough
 def test_a_community_sample_has_its_own_flips_truth_and_graph(unchecked):
     keys = {"agents": 6, "rounds": 8, "bias": "even", "network": "random", "degree": 2}
     ds = geopool.sweep(**keys, samples=64, epsilon="3..4:uniform", c=[0, 1e-9], runs=2)

@@ -46,6 +46,7 @@ def test_runs_of_unequal_lengths_share_lanes_and_replay_alone():
     np.testing.assert_array_equal(rebuilt.waited_by_round[-1], ds.waits.sel(chance=0.5, run=97))
 
 
+@pytest.mark.thorough
 def test_a_users_network_gives_bounded_confidence(unchecked):
     @stopping_model
     def confidence(network, agents, epsilon=0.2):

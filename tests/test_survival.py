@@ -153,6 +153,7 @@ def test_a_result_held_open_by_a_reader(out, expected):
     assert_same_bits(out, expected)
 
 
+@pytest.mark.thorough
 def test_two_processes_on_one_sweep(out, expected, tmp_path_factory):
     gate = tmp_path_factory.mktemp("gate") / "open"
     both = [sweep(out, NOISE_GATED=100, NOISE_GATE=gate) for _ in range(2)]

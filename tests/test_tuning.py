@@ -83,6 +83,7 @@ def test_the_search_matches_a_dense_sweep_and_reports_on_the_next_runs(curve):
     assert cell.gap_sem == pytest.approx((within_bias.mean() / 220) ** 0.5, rel=1e-3)
 
 
+@pytest.mark.thorough
 def test_brier_is_that_of_scaled_plus_the_gap():
     keys = {"bias": "prior", "prior_a": 3, "agents": 6, "rounds": 50, "runs": 4000, "epsilon": 2}
     expl = geopool.sweep(**keys, c=1, measures=["gap", "brier_scaled"])

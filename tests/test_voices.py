@@ -103,7 +103,9 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "case", [pytest.param(x, marks=[pytest.mark.thorough] * ("upco" in x)) for x in CASES]
+)
 def test_each_voice_matches_the_plain_loop(case, grouping, request):
     if case != "liars":
         request.getfixturevalue("unchecked")
@@ -155,6 +157,7 @@ def test_credences_reach_degroots_limit(edges, unchecked):
         np.testing.assert_allclose(ds.credences.sel(self_weight=weight)[0], limit, atol=1e-4)
 
 
+@pytest.mark.thorough
 def test_one_who_neither_learns_nor_listens_never_moves(unchecked):
     priors = np.random.default_rng(3).dirichlet(np.ones(11), 5)
     keys = KINDS | {"agents": 5, "odd_update": "none", "odd_listens": False, "rounds": 5000}
@@ -162,6 +165,7 @@ def test_one_who_neither_learns_nor_listens_never_moves(unchecked):
     np.testing.assert_allclose(ds.credences[0, -1], priors[-1], rtol=1e-6)
 
 
+@pytest.mark.thorough
 def test_under_drift_the_gap_is_what_a_community_loses_to_the_ideal(unchecked):
     """That holds only if the ideal is the true posterior."""
     keys = {"agents": 3, "rounds": 40, "bias": "prior", "prior_b": 3, "drift": 0.1, "runs": 4000}
@@ -173,6 +177,7 @@ def test_under_drift_the_gap_is_what_a_community_loses_to_the_ideal(unchecked):
     np.testing.assert_allclose(np.bincount(truths[:, -1].astype(int)) / 4000, prior[:-1], atol=0.03)
 
 
+@pytest.mark.thorough
 def test_cells_with_draws_of_their_own_drift_on_their_own():
     keys = KINDS | {"agents": 5, "rounds": 12, "drift": [0.2, 0.3], "odd_flips_per_round": 0.5}
     job = job_of(**keys, runs=3)

@@ -142,8 +142,7 @@ def batch_lanes(structure: Structure, job: Job, size: Size) -> int:
     lanes = max(int(platform.batch_seconds * platform.speed / (seconds + 1e-5)), 1)
     if not platform.serial:
         return lanes
-    axes = {job.along.get(k, k): len(x) for k, x in job.values.items() if isinstance(x, np.ndarray)}
-    cells, runs = math.prod(axes.values()), job.lengths["run"]
+    cells, runs = job.combinations(job.numbers), job.lengths["run"]
     # Each tier leaves its last block partly empty, so slow runs and long jobs take longer batches.
     filling = max(8 * sum(tier.block for tier in structure.tiers), cells * runs // 32)
     lanes = max(lanes, min(4 * lanes, filling))
