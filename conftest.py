@@ -20,6 +20,7 @@ for family in (rule.update, rule.pool, rule.distance, rule.score):
     for one in family.rules.values():
         vars(one)["function"] = jaxtyped(typechecker=beartype)(one.function)
 
+gc.set_threshold(50_000)  # Tracing makes many objects, and few cycles.
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
@@ -35,12 +36,6 @@ def pytest_configure(config):
         for name, value in (settings | {"persistent_cache_min_compile_time_secs": 0.1}).items():
             os.environ[f"JAX_{name.upper()}"] = str(value)
             jax.config.update(f"jax_{name}", value)
-
-
-def pytest_collection_finish():
-    """Tracing makes many objects, and each full collection would walk all that was imported."""
-    gc.freeze()
-    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -179,6 +179,16 @@ def test_an_unfinished_sweep_can_be_widened_and_sharded(out):
     assert_same_bits(out, geopool.sweep(**KEYS))
 
 
+@pytest.mark.parametrize("opened", [geopool.open_result, xr.open_dataset])
+def test_a_result_that_is_still_open_does_not_stand_in_for_its_successor(out, opened):
+    first = geopool.sweep(**KEYS, out=out)
+    with opened(out) as held:
+        assert geopool.sweep(**KEYS | {"runs": 12}, out=out).sizes["run"] == 12
+        other = geopool.sweep(**KEYS, seed=1, out=out, overwrite=True)
+        xr.testing.assert_equal(other, geopool.sweep(**KEYS, seed=1))
+        xr.testing.assert_equal(held, first)
+
+
 @given(st.lists(st.tuples(st.sets(st.integers(0, 5), min_size=1), st.integers(0, 4)), max_size=4))
 def test_no_run_is_computed_twice_however_a_table_grows(tmp_path_factory, steps):
     out, rows, runs = tmp_path_factory.mktemp("grown") / "a.nc", [9], 1

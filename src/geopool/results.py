@@ -11,6 +11,7 @@ import time
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cache
 from importlib.metadata import version
 from numbers import Integral
 from pathlib import Path, PurePath
@@ -46,14 +47,18 @@ class OccupiedError(InputError):
 
 def provenance(kind: str, recipe: Mapping[str, Any]) -> dict[str, Any]:
     """The attributes of every result. `recipe` holds the keys that make it again."""
-    versions = {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
     return {
         "geopool_format": FORMAT_VERSION,
         "geopool_kind": kind,
         "config": json.dumps(recipe),
-        "versions": json.dumps(versions),
+        "versions": _versions(),
         "precision": recipe["precision"],
     }
+
+
+@cache
+def _versions() -> str:
+    return json.dumps({"python": platform.python_version()} | {x: version(x) for x in _PACKAGES})
 
 
 @contextmanager
@@ -105,7 +110,9 @@ def open_result(result: str | Path | xr.Dataset) -> xr.Dataset:
     else:
         name, path = str(result), Path(result).expanduser()
         try:
-            ds = xr.open_dataset(path, engine="netcdf4")
+            # In the mode "r", xarray would reuse any open file that once had this name. netCDF
+            # takes "rs" to mean the same.
+            ds = xr.open_dataset(path, engine="netcdf4", mode="rs")
         except (OSError, ValueError) as error:
             raise InputError(_why_unopened(path, error)) from None
     found = ds.attrs.get("geopool_format")
