@@ -1,8 +1,10 @@
 """The command's cache of compiled programs."""
 
+import pytest
 from commands import finish, start
 
 
+@pytest.mark.thorough
 def test_a_damaged_cache_is_repaired_without_a_word(tmp_path, monkeypatch):
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR", raising=False)
 

@@ -185,6 +185,7 @@ def test_a_truth_drawn_from_the_prior_gives_the_expected_score():
     assert abs(ds.brier_mean - (1 - (joint**2 / joint.sum(axis=0)).sum())) < 4 * ds.brier_sem
 
 
+@pytest.mark.thorough
 def test_the_self_check_catches_a_wrong_sum_in_one_tier(monkeypatch, grouping):
     """As jaxlib 0.10.2 once did: right in small batches, wrong in the tuned shapes."""
     pick = stretch.pick

@@ -58,6 +58,7 @@ def test_weights_are_read_from_any_list_of_edges(tmp_path):
         np.testing.assert_array_equal(matrix[..., 0], nx.to_numpy_array(graph) + np.eye(4))
 
 
+@pytest.mark.thorough
 def test_work_on_a_graphs_bare_edges_is_kept_only_where_weights_are_ignored(tmp_path):
     club, keys = nx.karate_club_graph(), BRIEF | {"out": tmp_path / "club.nc"}
     bare = [*club.edges, *((node, node) for node in club)]

@@ -119,6 +119,7 @@ def test_random_mixes_match_the_plain_loop(case, platform, grouping, request):
                 assert stored == pytest.approx(float(value), rel=1e-7, abs=1e-9), (name, group)
 
 
+@pytest.mark.thorough
 def test_recorded_credences_match_the_plain_loop(grouping, unchecked):
     ds = geopool.sweep(
         agents=20, rounds=60, c=0.3, epsilon=0.45, runs=1, measures="credences", record_every=1

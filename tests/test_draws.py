@@ -187,6 +187,7 @@ def test_shares_hold_on_average_and_no_kind_keeps_the_hub():
 
 
 @pytest.mark.usefixtures("unchecked")
+@pytest.mark.thorough
 def test_an_empty_kind_has_no_score():
     keys = {"agents": 10, "rounds": 5, "kinds": ["liars", "rest"], "liars_share": 0.05, "runs": 20}
     liars = geopool.sweep(**keys, measures="wrong_consensus").sel(kind="liars")

@@ -107,6 +107,7 @@ def test_with_no_forecast_each_column_has_its_turn_and_is_clipped_only_on_reques
     np.testing.assert_allclose(ds.p_state.sel(forecast="x", clip=0.1), [0.9, 0.5, 0.1])
 
 
+@pytest.mark.thorough
 def test_polls_by_the_median_method(tmp_path):
     path = tmp_path / "polls.csv"
     rows = ["Ash,3,1,3", "Elm,2,-2%,4%", "ash.,,9,4", "Oak,3,0.5,2", "Ash,3,2,8"]

@@ -24,7 +24,7 @@ def assert_near(ds, name, expected):
     assert (abs(ds[f"{name}_mean"] - expected) <= 3.5 * ds[f"{name}_sem"] + 1e-6).all()
 
 
-@pytest.mark.parametrize("noise", [0, 2])
+@pytest.mark.parametrize("noise", [pytest.param(0, marks=pytest.mark.thorough), 2])
 def test_identical_kinds_take_over_in_proportion_to_their_shares(noise):
     """Scores all tie, or have so long a tail that one agent mostly beats a mean of many."""
     shares = xr.DataArray([0.08, 0.3, 0.62], dims="kind")

@@ -85,6 +85,7 @@ def test_a_stored_checkpoint_resumes(tmp_path, capsys, version):
     assert not out.with_suffix(".nc.checkpoint").exists()
 
 
+@pytest.mark.thorough
 def test_a_checkpoint_resumes_under_the_name_that_it_was_given(first, monkeypatch, capsys):
     monkeypatch.chdir(first.parent)
     (first / "summarised.nc.checkpoint").rename(first / "community-1bfb0d0f.nc.checkpoint")
@@ -138,6 +139,7 @@ def test_a_stored_search_is_shown_and_not_repeated(first):
     assert contents(first) == before
 
 
+@pytest.mark.thorough
 def test_a_stored_search_goes_on_from_its_finished_cells(first):
     with pytest.raises(geopool.InputError, match="a different search"):
         geopool.tune(**SEARCH, epsilon=[2, 0.5], out=first / "searches.nc")

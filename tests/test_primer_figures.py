@@ -23,6 +23,7 @@ def test_the_reports_part_doubters_and_unite_believers(tmp_path):
     assert widening[-1, -2] < 1e-5
 
 
+@pytest.mark.thorough
 def test_confidence_falls_as_the_shared_error_grows(tmp_path):
     ds, figure = drawn(tmp_path, experiment="election")
     lines = [line.get_ydata() for line in figure.axes[0].lines]
@@ -36,6 +37,7 @@ def test_a_names_dollar_signs_stay_text(tmp_path):
     assert [x.get_text() for x in figure.axes[1].get_yticklabels()] == ["b", r"\$\a\$"]
 
 
+@pytest.mark.thorough
 def test_disagreement_grows_from_nothing(tmp_path):
     _, figure = drawn(tmp_path, experiment="agreement", worlds=16, runs=100)
     final = figure.axes[1].lines[0].get_ydata()

@@ -119,6 +119,7 @@ def test_a_value_follows_its_slice_and_can_be_read_by_keys(opened):
     assert lines[2].startswith(f"brier = {cell.item():.5g} ±")
 
 
+@pytest.mark.thorough
 def test_a_phone_can_tap_scroll_and_read_the_tables(browser, tmp_path):
     report(valley(), tmp_path / "a.html")
     context = browser.new_context(
@@ -142,6 +143,7 @@ def test_a_phone_can_tap_scroll_and_read_the_tables(browser, tmp_path):
     context.close()
 
 
+@pytest.mark.thorough
 def test_a_saved_picture_has_its_title_slice_and_key(opened):
     page = opened(valley(), title="A valley")
     page.evaluate("() => { Plotly.downloadImage = ({ layout }) => (window.saved = layout); }")
@@ -152,6 +154,7 @@ def test_a_saved_picture_has_its_title_slice_and_key(opened):
     assert "Star: best" in layout["annotations"][0]["text"]
 
 
+@pytest.mark.thorough
 def test_the_page_opens_on_the_best_cell_and_lists_every_tie(opened):
     scores = np.full((3, 4, 5), 9.0)
     scores[2, :2], scores[2, 3, 4] = 1, np.nan
@@ -161,6 +164,7 @@ def test_the_page_opens_on_the_best_cell_and_lists_every_tie(opened):
     expect(page.locator("#caption")).to_contain_text("Grey: no finite value")
 
 
+@pytest.mark.thorough
 def test_a_search_and_a_difference_have_pages_of_their_own(opened):
     def bowl(x=0.0):
         return {"cost": (x - 0.25) ** 2}
@@ -176,6 +180,7 @@ def test_a_search_and_a_difference_have_pages_of_their_own(opened):
     expect(page.locator("#caption")).to_contain_text("Below 0, bias=0.1 is better")
 
 
+@pytest.mark.thorough
 def test_two_measures_give_their_front_and_the_page_says_what_was_picked(opened):
     page = opened(valley(), measure=["brier", "speed"], bias=0.3, epsilon=2)
     expect(page.locator("#picked")).to_have_text("bias=0.3 epsilon=2")
@@ -184,6 +189,7 @@ def test_two_measures_give_their_front_and_the_page_says_what_was_picked(opened)
     assert page.locator("#figure").evaluate("x => x.naturalWidth") > 500
 
 
+@pytest.mark.thorough
 def test_a_measure_by_round_has_round_along_its_labelled_axis(opened):
     scores = np.random.default_rng(0).uniform(size=(12, 9, 4, 3))
     cells = {"c": np.arange(12), "epsilon": np.arange(9)}
@@ -212,6 +218,7 @@ def test_users_names_stay_text(opened):
     assert page.locator("b, a[href='b.html'], .main-svg a").count() == 0
 
 
+@pytest.mark.thorough
 def test_one_cell_with_no_kept_runs(opened):
     page = opened(valley(keep_runs=False), bias=0.1, c=0.2, epsilon=2)
     assert trace(page, "y") == [pytest.approx(20)]
@@ -220,6 +227,7 @@ def test_one_cell_with_no_kept_runs(opened):
     expect(page.locator("#provenance")).to_contain_text("shown herebias=0.1 c=0.2 epsilon=2")
 
 
+@pytest.mark.thorough
 def test_long_dimensions_get_a_band_a_slider_and_fewer_marks(opened):
     scores = np.random.default_rng(0).normal(size=(2500, 2, 3))
     ds = result({"c": np.arange(2500), "epsilon": [0, 1]}, brier=scores)
@@ -233,6 +241,7 @@ def test_long_dimensions_get_a_band_a_slider_and_fewer_marks(opened):
     np.testing.assert_array_equal(trace(page, "y"), ds.brier_mean.sel(c=1234))
 
 
+@pytest.mark.thorough
 def test_points_are_dots_placed_by_a_key_and_an_unfinished_sweep_says_so(opened):
     table = {"c": [0.5, 0.1, 0.9], "pool": ["<b>", "linear", "<b>"]}
     ds = at_points(table, brier=[[1, 2], [3, 5], [np.nan] * 2])

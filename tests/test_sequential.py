@@ -80,6 +80,7 @@ def test_a_dropped_cell_is_not_best_for_the_luck_of_its_few_runs():
     assert (found.runs_used == 32).all()
 
 
+@pytest.mark.thorough
 def test_signs_are_settled_as_compare_settles_them_and_its_intervals_cover():
     keys = {"model": DRAWS, "shift": [0, 0.3], "size": [0.3, 1, 9], "runs": 500}
     covered = []

@@ -10,6 +10,7 @@ from geopool import InputError
 from geopool.models.stopping import Dynamics, stopping_model
 
 
+@pytest.mark.thorough
 def test_zollmans_model_in_twenty_lines():
     ds = geopool.sweep(model="examples/zollman.py:zollman", runs=3000)
     # Model-read from the plots in Weisberg's jweisber/sep-sen.

@@ -116,6 +116,7 @@ def test_the_recorded_config_makes_the_result_again():
 
 
 @pytest.mark.parametrize("keep_runs", [True, False])
+@pytest.mark.thorough
 def test_memory_does_not_grow_with_the_result(tmp_path, monkeypatch, keep_runs):
     monkeypatch.setattr("geopool.sweeps.destination.LOAD_BYTES", 0)
     monkeypatch.setattr("geopool.sweeps.run.cores", lambda: 2)
@@ -279,6 +280,7 @@ def test_a_signal_that_lands_on_a_worker_is_heard_before_its_task_ends():
         signal.signal(signal.SIGUSR1, before)
 
 
+@pytest.mark.thorough
 def test_every_device_gets_work():
     program = """
 import threading

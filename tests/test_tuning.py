@@ -70,6 +70,7 @@ def test_the_range_holds_the_best_and_leaves_out_the_other_basin(curve):
     assert 0 < curve.c_opt_sem.sel(agents=10) < 1
 
 
+@pytest.mark.thorough
 def test_the_search_matches_a_dense_sweep_and_reports_on_the_next_runs(curve):
     cell = curve.sel(agents=10)
     grid = [float(cell.c_opt), 0, *np.geomspace(0.5, 20, 20)]

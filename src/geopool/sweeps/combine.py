@@ -73,9 +73,10 @@ def combine(
     in it, and tables of points are joined end to end.
 
     >>> from geopool import sweep
-    >>> a, b = (sweep(agents=5, rounds=20, c=c, runs=4) for c in ([0, 1], 0.5))
+    >>> keys = {"agents": 5, "rounds": 20, "epsilon": "0..2", "runs": 4}
+    >>> a, b = (sweep(**keys, c=c) for c in ([0, 1], [0.5, 2]))
     >>> combine(a, b).c.values.tolist()
-    [0.0, 0.5, 1.0]
+    [0.0, 0.5, 1.0, 2.0]
     """
     if len(results) < 2:
         raise InputError("name two or more results, as in: geopool combine a.nc b.nc out=c.nc")
