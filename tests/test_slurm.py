@@ -140,6 +140,8 @@ def test_submitting_from_inside_a_job(command, monkeypatch):
     """The new tasks get other cores than this job's, and no variable beats a key."""
     for name, value in {"PARTITION": "nowhere", "ARRAY_INX": "7", "OUTPUT": os.devnull}.items():
         monkeypatch.setenv(f"SBATCH_{name}", value)
+    for name in ("DIR", "MAX_SIZE"):
+        monkeypatch.delenv(f"JAX_COMPILATION_CACHE_{name}", raising=False)
     words = ["submit", *WORDS, "runs=10", "out=a.nc", *SMALL, "cluster.tasks=3"]
     words += ["cluster.partition=main", "cluster.max_running=2", "cluster.setup=env >> seen"]
     slurm("srun", "--cpus-per-task=1", "--mem-per-cpu=3G", sys.executable, "-m", "geopool", *words)

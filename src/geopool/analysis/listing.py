@@ -204,7 +204,8 @@ class _Shortlist:
         """Keep the `top` cells, and up to so many that are tied."""
         ranks = np.where(standing.best[members], -1, standing.behind[members])
         order = np.argsort(ranks, kind="stable")
-        near = np.union1d(order[:top], order[standing.tied[members][order]][:ties])
+        tied = standing.tied[members][order]
+        near = np.union1d(order[:top], order[tied][:ties])
         fields = standing.cell, standing.margin, standing.best, standing.tied
         chosen = members[near]
         found = zip(ranks[near], *(x[chosen] for x in fields), strict=True)

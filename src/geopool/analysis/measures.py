@@ -205,7 +205,8 @@ class Estimates:
         """The spread of the differences between the cells that have this `evidence`."""
         if self.method == "paired":
             return intervals.paired(first, second, self.rounding)
-        return intervals.unpaired(first[:, 0], second[:, 0], np.minimum(first[:, 1], second[:, 1]))
+        fewer = np.minimum(first[:, 1], second[:, 1])
+        return intervals.unpaired(first[:, 0], second[:, 0], fewer)
 
     def versus(self, first: np.ndarray, second: np.ndarray, means: Sequence[Any]) -> Contrast:
         """How the cells compare that have this `evidence` and these means."""

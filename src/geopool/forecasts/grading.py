@@ -47,7 +47,9 @@ def grade(
     for index, block in enumerate(blocks):
         log_p = np.stack([each[index] for each in pools.values()])
         numbers = len(forecasts.forecasters) + np.arange(len(pools))[:, None]
-        who = np.vstack([block.who, np.where(scored[block.questions], numbers, -1)])
+        known = scored[block.questions]
+        added = np.where(known, numbers, -1)
+        who = np.vstack([block.who, added])
         who[:, ~block.truth.any(axis=0)] = -1
         shown = forecasts.shown[block.answers] & (block.answers >= 0)
         binned += _binned(block, log_p, who, shown, bins, binned.shape[1])

@@ -166,7 +166,8 @@ class Sequential(Store):
         if rule.first and rule.second:
             sides = [point[self._place(x)].ravel() for x in (rule.first, rule.second)]
             pairs = np.unique(np.sort(sides, axis=0).T, axis=0)
-            pairs = pairs[pairs[:, 0] != pairs[:, 1]]
+            apart = pairs[:, 0] != pairs[:, 1]
+            pairs = pairs[apart]
             return np.arange(len(pairs)).repeat(2), pairs.ravel()
         group = np.zeros_like(point)
         for key in design.along.keys() & self.manifest.attrs["problem"].split():

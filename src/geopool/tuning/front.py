@@ -32,7 +32,8 @@ def search_front(landscape: Landscape, yardsticks: Collection[str]) -> list[Find
     tried, chosen, converged = _explore(landscape)
     losses = landscape.means(tried)
     chosen = np.unique(chosen)
-    best = tried[chosen[np.argsort(losses[chosen, 0])]]
+    order = np.argsort(losses[chosen, 0])
+    best = tried[chosen[order]]
     report = landscape.report(best)
     fresh = [sign * report[x] for sign, x in zip(problem.signs, problem.objectives, strict=True)]
     marks = _standings(problem, np.stack(fresh, axis=1))

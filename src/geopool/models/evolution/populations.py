@@ -45,7 +45,9 @@ class Populations:
         self.generators, self.kind_of, self.numbers = generators, kind_of, numbers
         self._kinds, self.agents = len(sizes), round(sizes[:, 0].sum())
         # One offset rounds every boundary, which gives each kind its share on average.
-        ends = np.floor(sizes.cumsum(axis=0).round(9)[:-1] + self._uniform()[None])
+        due: np.ndarray = sizes.cumsum(axis=0).round(9)[:-1]
+        offset = self._uniform()[None]
+        ends = np.floor(due + offset)
         self.lineage = (np.arange(self.agents)[None, None] >= ends[:, :, None]).sum(axis=0)
         """Each agent's lineage, in rising order."""
         self.traits = {x: numbers[x.start][:, None].repeat(len(kind_of), 1) * 1.0 for x in traits}
@@ -93,7 +95,8 @@ class Populations:
         chance, choice = self._uniform(self.agents), self._uniform(self.agents)
         other = self.kind_of[self.lineage] + 1 + (choice * (self._kinds - 1)).astype(int)
         joined = np.take_along_axis(self._chief, other % self._kinds, axis=1)
-        self.lineage = np.where(chance < self.numbers["mutation"][:, None], joined, self.lineage)
+        mutates = chance < self.numbers["mutation"][:, None]
+        self.lineage = np.where(mutates, joined, self.lineage)
         if self.traits:
             self._mutate_traits()
         self.lineage.sort(axis=1)
