@@ -1,7 +1,7 @@
 """Cells as short tables of text, for the terminal and for the report."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,9 +37,10 @@ def best_listing(contest: Contest, top: int, most: int, ties: bool = False) -> L
     last = sorted(n for _, n, _ in entries)[most] if len(entries) > most else math.inf
     detailed, rows = any(n for _, n, _ in entries), []
     unlisted = sum(max(x.ties - min(last, len(x.entries)), 0) for x in shortlists) * ties
+    describe = _describer([measure], groups)
     for shortlist, place, (behind, cell, margin, best, tied) in entries:
         if place < last:
-            row = _describe([measure], groups, cell)
+            row = describe(cell)
             if detailed:
                 gap = ["", ""] if best else [number(x, margin) for x in (behind, margin)]
                 row += [*gap, "best" if best else "tied" if tied else ""]
@@ -65,7 +66,8 @@ def front_listing(front: Front, most: int) -> Listing:
     listed = np.flatnonzero(tied & ~repeat)
     shown = listed[np.lexsort([values[listed], ~on[listed], group[listed]])][:most]
     shown = shown[np.lexsort([values[shown], group[shown]])]
-    rows = [[*_describe(front.measures, groups, n), "front" if on[n] else "tied"] for n in shown]
+    describe = _describer(front.measures, groups)
+    rows = [[*describe(n), "front" if on[n] else "tied"] for n in shown]
     names = f"{first.name} and {second.name}"
     title = f"Pareto front of {names}{where(first.ds)}{_for_each(groups.by)}{_sampling(first)}"
     blank = bool(first.mean.isnull().any() or second.mean.isnull().any())
@@ -77,7 +79,10 @@ def value_listing(measures: Sequence[Estimates], most: int) -> Listing:
     """The first cells of some measures that have the same dimensions."""
     first, count = measures[0], measures[0].template.size
     groups = Groups(first, first.keys)
-    rows = [_describe(measures, groups, cell) for cell in range(min(count, most))]
+    places = [groups.place(cell) for cell in range(min(count, most))]
+    corner = first.ds.isel({dim: slice(max(at[dim] for at in places) + 1) for dim in groups.sizes})
+    describe = _describer([Estimates(corner, measure.name) for measure in measures], groups)
+    rows = [describe(cell) for cell in range(len(places))]
     header = [*_keys(groups), *(measure.name for measure in measures)]
     notes = left_out(count - most) + _gaps(first, blank=False)
     return Listing(f"Values{where(first.ds)}{_sampling(first)}", header, rows, notes)
@@ -245,16 +250,23 @@ def _keys(groups: Groups) -> list[str]:
     return [*map(str, all_keys(groups.measure.ds, groups.sizes))]
 
 
-def _describe(measures: Sequence[Estimates], groups: Groups, cell: int) -> list[str]:
-    """A numbered cell's keys, and then its estimates."""
-    at, whole = groups.place(cell), measures[0].ds
-    # A dimension that a user has added may have no coordinate, and then its places are its labels.
-    ds = whole.assign_coords({dim: whole[dim] for dim in at if dim not in whole.coords}).isel(at)
-    ignored = [name for name, x in groups.ignored.items() if x.isel(at, missing_dims="ignore")]
-    row = ["any" if name in ignored else label(ds[name].values) for name in _keys(groups)]
-    for measure in (Estimates(ds, measure.name) for measure in measures):
-        row.append(estimate(*(float(x) for x in (measure.mean, measure.sem) if x is not None)))
-    return row
+def _describer(measures: Sequence[Estimates], groups: Groups) -> Callable[[int], list[str]]:
+    """What gives a numbered cell's keys, and then its estimates."""
+    keys = {name: measures[0].ds[name] for name in _keys(groups)}
+    estimates = [[x for x in (each.mean, each.sem) if x is not None] for each in measures]
+
+    def describe(cell: int) -> list[str]:
+        place = groups.place(cell)
+
+        def here(values: xr.DataArray | xr.Variable) -> np.ndarray:
+            variable = values.variable if isinstance(values, xr.DataArray) else values
+            return variable.isel(place, missing_dims="ignore").values
+
+        ignored = [name for name, x in groups.ignored.items() if here(x)]
+        row = ["any" if name in ignored else label(here(x)) for name, x in keys.items()]
+        return row + [estimate(*(float(here(x)) for x in parts)) for parts in estimates]
+
+    return describe
 
 
 def _gaps(measure: Estimates, blank: bool) -> list[str]:
