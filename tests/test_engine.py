@@ -11,7 +11,7 @@ from jobs import as_on
 import geopool
 from geopool import platforms, runtime
 from geopool.models.community import measures
-from geopool.models.community.engine import schedule, tiers
+from geopool.models.community.engine import evidence, schedule, tiers
 
 pytestmark = pytest.mark.usefixtures("unchecked")
 
@@ -81,6 +81,19 @@ def test_a_tree_finds_the_same_camps(monkeypatch):
     monkeypatch.setattr(measures.lax, "while_loop", None)
     jax.clear_caches()
     np.testing.assert_array_equal(geopool.sweep(**keys).camps_by_round_kind, by_founder)
+
+
+def test_jobs_that_see_alike_share_the_program_of_their_evidence(monkeypatch):
+    sights, call = set(), runtime.Program.__call__
+
+    def watched(program, *arguments):
+        if program.function is evidence.observe:
+            sights.add(arguments[0])
+        return call(program, *arguments)
+
+    monkeypatch.setattr(runtime.Program, "__call__", watched)
+    geopool.sweep(agents=2, rounds=3, runs=2, epsilon=0, update=["bayes", "scaled"])
+    assert len(sights) == 1
 
 
 def test_random_words_are_those_of_jaxs_threefry():

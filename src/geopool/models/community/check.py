@@ -88,7 +88,7 @@ def _recompute(
     # A GPU's form of the round compiles quickly on any device, but a core is slow at its long sums.
     form = "gpu" if len(world.chances) <= 32 else structure.platform
     step = runtime.jit(_play_plainly, structure.platform, 1, terms=len(world.chances), form=form)
-    for stretch in stretches(structure, *jax.device_put((world, histories))):
+    for stretch in stretches(structure.sight, *jax.device_put((world, histories))):
         state = step(plain, few, histories, numbers, stretch._replace(ideal=None), lanes, state)
     return np.asarray(state.totals["brier"])[0]
 

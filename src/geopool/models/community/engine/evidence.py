@@ -17,7 +17,7 @@ from jax import Array, lax
 from geopool import runtime
 from geopool.models.community.engine import groups, truth
 from geopool.models.community.engine.flips import due, flip
-from geopool.models.community.engine.structure import Data, Histories, Structure, World
+from geopool.models.community.engine.structure import Data, Histories, Sight, World
 from geopool.models.community.measures import Ideal
 from geopool.platforms import AT_ONCE, PLATFORMS, fence, total
 from geopool.rules import statistics
@@ -58,35 +58,35 @@ class Facts(NamedTuple):
     """Marks on those who saw no flip, if any may not have."""
 
 
-def stretches(structure: Structure, world: World, histories: Histories) -> Iterator[Stretch]:
+def stretches(sight: Sight, world: World, histories: Histories) -> Iterator[Stretch]:
     """The evidence of all rounds, each stretch worked out when it is asked for."""
-    look = runtime.jit(observe, structure.platform, static=1, spent=1, terms=world.chances.shape[1])
-    memory = jax.device_put(no_memory(structure, world, histories, np))
+    look = runtime.jit(observe, sight.platform, static=1, spent=1, terms=world.chances.shape[1])
+    memory = jax.device_put(no_memory(sight, world, histories, np))
     start, rounds = 0, int(world.rounds)
     while start < rounds:
-        span = np.int32(start), stretch_length(structure, rounds, start, np)
-        memory, stretch = look(structure, memory, world, histories, *span)
+        span = np.int32(start), stretch_length(sight, rounds, start, np)
+        memory, stretch = look(sight, memory, world, histories, *span)
         yield stretch._replace(start=span[0], length=span[1])
         start += int(span[1])
 
 
-def stretch_length(structure: Structure, rounds: Data, start: Data, xp: Any) -> Data:
+def stretch_length(sight: Sight, rounds: Data, start: Data, xp: Any) -> Data:
     """The rounds in a stretch, by NumPy or by JAX. Groups come and go fastest at the start."""
-    fewest, most = structure.stretch
+    fewest, most = sight.stretch
     return xp.minimum(xp.maximum(start // 3, fewest), xp.minimum(rounds - start, most)).astype(
         "int32"
     )
 
 
-def no_memory(structure: Structure, world: World, histories: Histories, xp: Any) -> Memory:
+def no_memory(sight: Sight, world: World, histories: Histories, xp: Any) -> Memory:
     """The memory before the first round."""
-    rows, agents, columns, runs = _layout(structure, world, histories)
+    rows, agents, columns, runs = _layout(sight, world, histories)
     counts = xp.zeros((columns * rows, world.chances.shape[1], agents, runs), np.int32)
     return Memory(counts, truth.no_past(world, histories, xp))
 
 
 def observe(
-    structure: Structure,
+    sight: Sight,
     memory: Memory,
     world: World,
     histories: Histories,
@@ -94,17 +94,16 @@ def observe(
     length: Array,
 ) -> tuple[Memory, Stretch]:
     """A stretch of evidence, and the memory after it. It goes a few agents and runs at a time."""
-    rows, agents, columns, runs = _layout(structure, world, histories)
+    rows, agents, columns, runs = _layout(sight, world, histories)
     outcomes, words = world.chances.shape[1], groups.words(agents)
-    reads_ideal = any(measure.reads_ideal for measure in structure.measures)
     counts, past = memory
-    redrawn = None if past is None else truth.redraws(structure, world, histories, past, start)
+    redrawn = None if past is None else truth.redraws(sight, world, histories, past, start)
 
     def one_piece(piece: Array, so_far: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         column, row = jnp.divmod(piece, rows)
         agent = row * agents + jnp.arange(agents, dtype=jnp.int32)
         history = column * runs + jnp.arange(runs, dtype=jnp.int32)
-        streams = 1 + np.arange(structure.flips_per_round)[:, None]
+        streams = 1 + np.arange(sight.flips_per_round)[:, None]
         keys = fence(hashed(world.seed, histories.run.take(history, mode="clip")[None], streams))
         chances = histories.true_chances.take(history, axis=1, mode="clip")
         kind = histories.kind.at[agent[:, None], history[None]].get(mode="clip")
@@ -124,26 +123,26 @@ def observe(
             names = jnp.arange(outcomes, dtype=jnp.int32)[None, :, None, None]
             fresh = fence(total((seen[:, None] == names).astype(jnp.int32)))
             counts += fresh
-            marks = groups.pack(_traits(structure, world, kind, fresh, counts, now))
+            marks = groups.pack(_traits(sight, world, kind, fresh, counts, now))
             sets = _write(sets, marks, step, 0, row * words, column * runs)
-            if reads_ideal:
+            if sight.ideal:
                 summed = jnp.where(present, counts, 0).sum(axis=1, keepdims=True)
                 everyone = _write(everyone, summed, step, 0, row, column * runs)
             return counts, sets, everyone
 
         counts, *rest = so_far
-        own, sets, everyone = each_round(structure, length, one_round, (counts[piece], *rest))
+        own, sets, everyone = each_round(sight, length, one_round, (counts[piece], *rest))
         return _write(counts, own, piece, 0, 0, 0), sets, everyone
 
-    longest = structure.stretch[1]
-    sets = jnp.zeros((longest, _ends(structure, world)[-1], rows * words, columns * runs), "uint64")
-    everyone = jnp.zeros((longest * reads_ideal, outcomes, rows, columns * runs), jnp.int64)
+    longest = sight.stretch[1]
+    sets = jnp.zeros((longest, _ends(sight, world)[-1], rows * words, columns * runs), "uint64")
+    everyone = jnp.zeros((longest * sight.ideal, outcomes, rows, columns * runs), jnp.int64)
     pieces = rows * (-(-histories.count // runs) if columns > 1 else 1)
     counts, sets, everyone = lax.fori_loop(0, pieces, one_piece, (counts, sets, everyone))
     ideal, log_p, true = None, None, None
-    if reads_ideal:
+    if sight.ideal:
         everyone = everyone.sum(axis=2)[..., : len(histories.run)]
-        ideal, log_p = truth.ideal(structure, world, histories, everyone, past, start)
+        ideal, log_p = truth.ideal(sight, world, histories, everyone, past, start)
     if past is not None and redrawn is not None:
         true = jnp.where(redrawn == truth.FIRST, histories.truth[None], redrawn)
         past = past._replace(redrawn=redrawn[length - 1])
@@ -153,69 +152,65 @@ def observe(
     return Memory(counts, past), Stretch(start, length, sets, ideal, true)
 
 
-def each_round(structure: Structure, length: Array, one_round: Data, start: Data) -> Data:
+def each_round(sight: Sight, length: Array, one_round: Data, start: Data) -> Data:
     """Loop over a stretch. If all stretches have one length, the last runs past the end."""
-    fewest, most = structure.stretch
+    fewest, most = sight.stretch
     steps = length if fewest < most else np.int32(most)
     return lax.fori_loop(np.int32(0), steps, one_round, start)
 
 
-def read(structure: Structure, world: World, traits: Array) -> Facts:
+def read(sight: Sight, world: World, traits: Array) -> Facts:
     """What the updates are offered, from an array of traits."""
-    outcomes, flips = world.chances.shape[1], structure.flips_per_round
-    seen, *marks, kind = fence(jnp.split(traits, _ends(structure, world)[:-1]))
-    log_chances = log(world.chances).astype(structure.dtype)
-    idle = ~seen.any(axis=0) if structure.own_rates else None
-    if flips == 1 and outcomes <= AT_ONCE and not structure.own_rates:
+    outcomes, flips = world.chances.shape[1], sight.flips_per_round
+    seen, *marks, kind = fence(jnp.split(traits, _ends(sight, world)[:-1]))
+    log_chances = log(world.chances).astype(sight.dtype)
+    idle = ~seen.any(axis=0) if sight.own_rates else None
+    if flips == 1 and outcomes <= AT_ONCE and not sight.own_rates:
         log_likelihood, *others = log_chances.T[:, :, None, None]
         for mark, other in zip(seen, others, strict=True):
             log_likelihood = jnp.where(mark[None], other, log_likelihood)
     else:
         counts = groups.number(seen.reshape(flips.bit_length(), -1, *traits.shape[1:]))
-        if not structure.own_rates:
+        if not sight.own_rates:
             rest = flips - counts.sum(axis=0, keepdims=True, dtype=counts.dtype)
             counts = jnp.concatenate([rest, counts])
-        counts = fence(counts.astype(structure.dtype))
+        counts = fence(counts.astype(sight.dtype))
         log_likelihood = statistics.log_likelihood(counts, log_chances)
-    inputs = dict(zip(_statistics(structure), marks, strict=True))
+    inputs = dict(zip(sight.statistics, marks, strict=True))
     return Facts(inputs | {"log_likelihood": log_likelihood}, kind if len(kind) else None, idle)
 
 
 def _traits(
-    structure: Structure, world: World, kind: Array, fresh: Array, counts: Array, now: Array
+    sight: Sight, world: World, kind: Array, fresh: Array, counts: Array, now: Array
 ) -> Array:
     """The traits of agents with these counts of each outcome, in this round and so far."""
     # Where all see as many flips, the count of the first outcome follows from the others.
-    told = fresh if structure.own_rates else fresh[1:]
-    flips = groups.digits(told, structure.flips_per_round.bit_length())
+    told = fresh if sight.own_rates else fresh[1:]
+    flips = groups.digits(told, sight.flips_per_round.bit_length())
     marks = [flips.reshape(-1, *fresh.shape[1:])]
-    for name in _statistics(structure):
+    for name in sight.statistics:
         seen, rounds = (fresh, 1) if name == "best_now" else (counts, now + 1)
-        if structure.coin and not structure.own_rates:
+        if sight.coin and not sight.own_rates:
             of_coin = statistics.nearest_bias if name == "nearest" else statistics.likeliest_bias
-            so_many = jnp.float64(rounds) * structure.flips_per_round
+            so_many = jnp.float64(rounds) * sight.flips_per_round
             marks.append(of_coin(seen[1], so_many, world.chances))
         else:
             statistic = statistics.nearest if name == "nearest" else statistics.likeliest
             marks.append(statistic(fence(seen.astype(jnp.float64)), world.chances))
-    if (kinds := len(structure.updates)) > 1:
-        marks.append(kind[None] == jnp.arange(kinds, dtype=jnp.int32)[:, None, None])
+    if sight.kinds > 1:
+        marks.append(kind[None] == jnp.arange(sight.kinds, dtype=jnp.int32)[:, None, None])
     return fence(jnp.concatenate(fence(marks)))
 
 
-def _statistics(structure: Structure) -> list[str]:
-    return [name for name in ("best", "best_now", "nearest") if structure.reads(name)]
-
-
-def _ends(structure: Structure, world: World) -> list[int]:
+def _ends(sight: Sight, world: World) -> list[int]:
     """Where the traits of the flips, of each statistic and of the kinds end."""
-    (hypotheses, outcomes), kinds = world.chances.shape, len(structure.updates)
-    flips = (outcomes - 1 + structure.own_rates) * structure.flips_per_round.bit_length()
-    sizes = [flips, *[hypotheses] * len(_statistics(structure)), kinds * (kinds > 1)]
+    (hypotheses, outcomes), kinds = world.chances.shape, sight.kinds
+    flips = (outcomes - 1 + sight.own_rates) * sight.flips_per_round.bit_length()
+    sizes = [flips, *[hypotheses] * len(sight.statistics), kinds * (kinds > 1)]
     return np.cumsum(sizes).tolist()
 
 
-def _layout(structure: Structure, world: World, histories: Histories) -> tuple[int, int, int, int]:
+def _layout(sight: Sight, world: World, histories: Histories) -> tuple[int, int, int, int]:
     """How many pieces the agents make and their size, and then the same of the histories."""
 
     def cut(length: int, most: int, unit: int) -> tuple[int, int]:
@@ -223,8 +218,8 @@ def _layout(structure: Structure, world: World, histories: Histories) -> tuple[i
         return count, unit * math.ceil(length / count / unit)
 
     agents, runs = len(world.present), len(histories.run)
-    each = 16 * len(world.chances) + 80 * structure.flips_per_round
-    at_once, word = PLATFORMS[structure.platform].block_bytes // each, min(agents, groups.WORD)
+    each = 16 * len(world.chances) + 80 * sight.flips_per_round
+    at_once, word = PLATFORMS[sight.platform].block_bytes // each, min(agents, groups.WORD)
     columns, width = cut(runs, at_once // word, VECTOR if runs > 2 else 1)
     return *cut(agents, at_once // width, word), columns, width
 

@@ -87,7 +87,7 @@ def play(
     likely = [
         x for x in levels if structure.tiers[x].hearing != "none" or not numbers["epsilon"].all()
     ]
-    for stretch in stretches(structure, *given[:2]):
+    for stretch in stretches(structure.sight, *given[:2]):
         for level in levels:
             now = stretch.start * len(levels) + level
             queue, waiting = line_up(structure.tiers[level], lanes.turn, now)
@@ -144,8 +144,8 @@ def simulate(
 
     def one_stretch(so_far: tuple[Array, Lanes, Memory]) -> tuple[Array, Lanes, Memory]:
         start, lanes, memory = so_far
-        length = stretch_length(structure, world.rounds, start, jnp)
-        memory, stretch = observe(structure, memory, world, histories, start, length)
+        length = stretch_length(structure.sight, world.rounds, start, jnp)
+        memory, stretch = observe(structure.sight, memory, world, histories, start, length)
         for level, tier in enumerate(structure.tiers):
             queue = _line_up(
                 live.shape, tier.bunch, lanes.turn, start * len(structure.tiers) + level
@@ -156,7 +156,7 @@ def simulate(
     first = (
         jnp.int32(0),
         _begin(structure, *given, live),
-        no_memory(structure, world, histories, jnp),
+        no_memory(structure.sight, world, histories, jnp),
     )
     _, lanes, _ = lax.while_loop(lambda so_far: so_far[0] < world.rounds, one_stretch, first)
     return _results(structure, Results(*lanes.state[2:]), live)

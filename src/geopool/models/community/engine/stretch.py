@@ -77,7 +77,9 @@ def play_groups(
         counts = (step > stretch.length - RECENT) | (need > capacity)
         return state._replace(camps=camps), jnp.where(counts, jnp.maximum(need, count), count)
 
-    return each_round(structure, stretch.length, one_round, (state, jnp.zeros_like(block.history)))
+    return each_round(
+        structure.sight, stretch.length, one_round, (state, jnp.zeros_like(block.history))
+    )
 
 
 def play_agents(
@@ -92,7 +94,7 @@ def play_agents(
         rows = traits, weights, lambda x: x
         return _play(structure, tier, world, stretch, block, step, state, *rows)
 
-    return each_round(structure, stretch.length, one_round, state)
+    return each_round(structure.sight, stretch.length, one_round, state)
 
 
 def _now(evidence: Array, step: Array, block: Block) -> Array:
@@ -114,7 +116,7 @@ def _play(
     by_agent: Callable[[Array], Array],
 ) -> State:
     """Play one round of the stretch, and measure it."""
-    now, facts = stretch.start + step, read(structure, world, traits)
+    now, facts = stretch.start + step, read(structure.sight, world, traits)
     opinion, played = play_round(
         structure, tier, world, block.network, block.numbers, state.opinion, facts, weights, now
     )

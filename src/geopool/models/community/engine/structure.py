@@ -50,6 +50,22 @@ class Tier:
     """How many consecutive runs of a block are cells of one run, and so share its graph."""
 
 
+class Sight(NamedTuple):
+    """The part of a `Structure` that shapes the evidence. Many share one, and its compilation."""
+
+    flips_per_round: int
+    coin: bool
+    own_rates: bool
+    statistics: tuple[str, ...]
+    """Those that some update reads."""
+    kinds: int
+    ideal: bool
+    """Whether some measure reads the ideal credence."""
+    dtype: np.dtype[Any]
+    platform: str
+    stretch: tuple[int, int]
+
+
 @dataclass(frozen=True)
 class Structure:
     """Everything whose change needs a new compilation, besides the shapes of the data."""
@@ -84,6 +100,21 @@ class Structure:
     def stretch(self) -> tuple[int, int]:
         """The fewest and the most rounds that a run spends in a tier before it may move."""
         return PLATFORMS[self.platform].stretch
+
+    @property
+    def sight(self) -> Sight:
+        """What shapes the evidence."""
+        return Sight(
+            self.flips_per_round,
+            self.coin,
+            self.own_rates,
+            tuple(filter(self.reads, ("best", "best_now", "nearest"))),
+            len(self.updates),
+            any(measure.reads_ideal for measure in self.measures),
+            self.dtype,
+            self.platform,
+            self.stretch,
+        )
 
     @property
     def audiences(self) -> int:

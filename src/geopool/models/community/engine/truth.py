@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from geopool.models.community.engine.structure import DRIFTS, Data, Histories, Structure, World
+from geopool.models.community.engine.structure import DRIFTS, Data, Histories, Sight, World
 from geopool.models.community.measures import Ideal
 from geopool.rules import statistics
 from geopool.rules.logspace import log, normalise, weighted_product, weighted_total
@@ -37,9 +37,7 @@ def no_past(world: World, histories: Histories, xp: Any) -> Past | None:
     return Past(xp.full(count, FIRST, np.int32), counts, log_p)
 
 
-def redraws(
-    structure: Structure, world: World, histories: Histories, past: Past, start: Array
-) -> Array:
+def redraws(sight: Sight, world: World, histories: Histories, past: Past, start: Array) -> Array:
     """The truth of each round of a stretch, or `FIRST`, by [round, history]."""
     assert histories.drift is not None
     chance, prior = histories.drift
@@ -50,11 +48,11 @@ def redraws(
         truth = jnp.where(whether < chance, (which[None] < tails).sum(0, dtype=jnp.int32), truth)
         return truth, truth
 
-    return lax.scan(one_round, past.redrawn, start + jnp.arange(structure.stretch[1]))[1]
+    return lax.scan(one_round, past.redrawn, start + jnp.arange(sight.stretch[1]))[1]
 
 
 def ideal(
-    structure: Structure,
+    sight: Sight,
     world: World,
     histories: Histories,
     counts: Array,
@@ -75,7 +73,7 @@ def ideal(
         fit, _ = normalise(statistics.log_likelihood(counts.astype(float), log(world.chances)))
         posterior, _ = normalise(log_prior + fit.log_p)
         parts = jnp.broadcast_arrays(posterior.p, log_prior, fit.log_p / agents)
-        return Ideal(*(part.astype(structure.dtype) for part in parts))
+        return Ideal(*(part.astype(sight.dtype) for part in parts))
 
     agents, priors = 1.0 * world.present.sum(), histories.log_prior.swapaxes(0, 1)
     held = jax.vmap(shares, 1, 1)(histories.prior) if len(priors) > 1 else jnp.ones((1, 1))
@@ -88,7 +86,7 @@ def ideal(
     fresh = jnp.maximum(jnp.diff(counts, axis=0, prepend=past.counts[None]), 0)
     log_p = _filtered(world, *histories.drift, before, fresh)
     p = jnp.where(histories.drift.chance[None, None] > 0, jnp.exp(log_p), steady.p)
-    return steady._replace(p=p.astype(structure.dtype)), log_p
+    return steady._replace(p=p.astype(sight.dtype)), log_p
 
 
 def _filtered(world: World, chance: Array, prior: Array, log_p: Array, counts: Array) -> Array:
