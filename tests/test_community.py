@@ -42,13 +42,20 @@ def test_published_cells(panels):
     assert json.loads(panels.self_check)[0]["passed"]
 
 
-def test_a_full_panel_matches_the_plain_loop(panels):
+@pytest.mark.parametrize(
+    ("c", "epsilon"),
+    [
+        pytest.param(0.0, 0.1, marks=pytest.mark.thorough),
+        pytest.param(0.2, 0.3, marks=pytest.mark.thorough),
+        (0.9, 1.7),
+    ],
+)
+def test_a_full_panel_matches_the_plain_loop(panels, c, epsilon):
     outcomes = plain_loop.outcomes_of(0, 7, 500, [0.7, 0.3], np.zeros(50))
-    for c, epsilon in [(0.0, 0.1), (0.2, 0.3), (0.9, 1.7)]:
-        agents = [plain_loop.Agent(np.full(11, 1 / 11), c=c, epsilon=epsilon) for _ in range(50)]
-        _, after, _ = plain_loop.play(agents, outcomes, plain_loop.coin())
-        found = panels.brier.sel(bias=0.3, c=c, epsilon=epsilon, run=7)
-        assert found == pytest.approx(float(plain_loop.brier(after, 3).sum()), rel=1e-4)
+    agents = [plain_loop.Agent(np.full(11, 1 / 11), c=c, epsilon=epsilon) for _ in range(50)]
+    _, after, _ = plain_loop.play(agents, outcomes, plain_loop.coin())
+    found = panels.brier.sel(bias=0.3, c=c, epsilon=epsilon, run=7)
+    assert found == pytest.approx(float(plain_loop.brier(after, 3).sum()), rel=1e-4)
 
 
 def test_new_values_need_no_compilation_and_change_no_other_cell(panels, compilations):

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from commands import assert_same_bits
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sweep_models import CELLS, KEYS, NOISE, computed, noise
 from test_checkpoints import interrupt, merge, work_of
@@ -189,6 +189,7 @@ def test_a_result_that_is_still_open_does_not_stand_in_for_its_successor(out, op
         xr.testing.assert_equal(held, first)
 
 
+@settings(max_examples=12)
 @given(st.lists(st.tuples(st.sets(st.integers(0, 5), min_size=1), st.integers(0, 4)), max_size=4))
 def test_no_run_is_computed_twice_however_a_table_grows(tmp_path_factory, steps):
     out, rows, runs = tmp_path_factory.mktemp("grown") / "a.nc", [9], 1

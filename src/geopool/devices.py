@@ -83,6 +83,7 @@ def _platforms() -> str:
     return jax.config.values["jax_platforms"] or ""
 
 
+@cache
 def _plugins() -> list[str]:
     """The GPU plugins that are installed."""
     names = entry_points(group="jax_plugins").names
