@@ -185,6 +185,8 @@ def test_one_kinds_score_is_an_objective():
     ds = geopool.tune(**keys)
     assert ds.a_scale_opt == pytest.approx(1, rel=0.1) and ds.gradient == "exact"
     assert ds.a_log_score_opt == ds.log_score_opt_by_kind.sel(kind="a") < ds.log_score_opt
+    assert ds.measures.split()[0] == "a_log_score_opt"
+    assert draw(ds).axes[0].get_ylabel().endswith("(a)")
 
 
 def test_an_interrupted_search_keeps_its_finished_work(tmp_path, monkeypatch):

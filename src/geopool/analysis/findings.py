@@ -86,13 +86,23 @@ def _optima(ds: xr.Dataset, names: list[str], most: int) -> Listing:
             best, sem, low, high = (
                 float(cell[f"{name}_{part}"]) for part in ("opt", "opt_sem", "low", "high")
             )
-            row += [f"{best:.15g}" + f" ± {sem:.2g}" * (sem > 0), f"{low:.3g} to {high:.3g}"]
+            error, ends = _rounded(sem, 2), (_rounded(low, 3), _rounded(high, 3))
+            row += [f"{best:.15g}" + f" ± {error}" * (sem > 0), " to ".join(ends)]
         row += _estimates(cell, measures)
         rows.append([*row, "on a bound" if cell.converged and cell.at_bound else _ending(cell)])
     header = [*(x for name in names for x in (f"{name}_opt", "range")), *measures, "search"]
     notes = left_out(ds.converged.size - len(rows))
     notes += ["Range: the values that cannot be told from the best, at 95% confidence."]
     return Listing(f"Best {' and '.join(names)} by {ds.attrs['objective']}", header, rows, notes)
+
+
+def _rounded(value: float, digits: int) -> str:
+    """So many significant digits, with no exponent for a number in the hundreds or thousands.
+
+    >>> [_rounded(x, 3) for x in (1000, 5.6234, 1.2345e-5)]
+    ['1000', '5.62', '1.23e-05']
+    """
+    return f"{float(f'{value:.{digits}g}'):g}"
 
 
 def _fronts(ds: xr.Dataset, names: list[str], most: int) -> Listing:

@@ -53,7 +53,7 @@ def number(value: float, error: float = math.nan) -> str:
         return f"{value:.6g}"
     places = 1 - math.floor(math.log10(error))
     if places < 8:
-        return f"{value:.{max(places, 0)}f}"
+        return f"{value:z.{max(places, 0)}f}"
     return f"{value:.{max(math.floor(math.log10(abs(value) or error)) + places, 0)}e}"
 
 

@@ -183,8 +183,7 @@ class Search(Study):
         objectives = next(iter(self.problems.values())).objectives
         single = [name for name, output in swept.outputs.items() if not output.dims]
         judged = [name for name in single if swept.outputs[name].better or name in yardsticks]
-        leading = objectives if objectives[1:] else (*yardsticks, *objectives)[:1]
-        shown = dict.fromkeys([*(x for x in leading if x in single), *(judged or single)])
+        shown = dict.fromkeys([*objectives, *(judged or single)])
         return {
             "parameters": " ".join(self.config.values["parameter"]),
             "objective": " ".join(objectives),

@@ -34,8 +34,9 @@ def build(given: Job) -> Kernel:
     outputs = {name: output for m in structure.measures for name, output in _outputs(program, m)}
     aims = search.aims(job, program)
     for name, aim in aims.items():
-        about = f"{outputs[aim.measure].help}, of the kind {values['kinds'][aim.audience - 1]}"
-        outputs[name] = replace(outputs[aim.measure], help=about)
+        whole, kind = outputs[aim.measure], values["kinds"][aim.audience - 1]
+        label = f"{whole.label or aim.measure} ({kind})"
+        outputs[name] = replace(whole, help=f"{whole.help}, of the kind {kind}", label=label)
     if values["kinds"]:
         outputs["agents_by_kind"] = Output("agents of each kind", ("kind",))
     if values["kinds"] and values["by_agent"]:
