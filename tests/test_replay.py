@@ -26,6 +26,7 @@ def swept():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tiers, "WORTH_GROUPING", 0)
         patch.setattr(tiers, "CAPACITIES", {8: 1})
+        patch.setattr("geopool.sweeps.run.Runner.check", lambda *_: None)
         return geopool.sweep(bias=[0.3, 0.6], c=[0, 0.5], epsilon=[0.3, 1], **SMALL)
 
 

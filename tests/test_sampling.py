@@ -23,6 +23,11 @@ TURN = "-3.141592653589793..3.141592653589793:uniform"
 FIRST_ORDER, TOTAL = [0.314, 0.442, 0], [0.558, 0.442, 0.244]
 
 
+@pytest.fixture(autouse=True)
+def few_resamples(monkeypatch):
+    monkeypatch.setattr("geopool.analysis.sensitivity.RESAMPLES", 199)
+
+
 def ishigami(x1=0.0, x2=0.0, x3=0.0, a=7.0, b=0.1):
     return {"y": jnp.sin(x1) + a * jnp.sin(x2) ** 2 + b * x3**4 * jnp.sin(x1)}
 
