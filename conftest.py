@@ -11,8 +11,8 @@ import pytest
 from beartype import beartype
 from hypothesis import settings
 from jaxtyping import jaxtyped
+from patches import group_agents, skip_self_check
 
-from geopool.models.community.engine import tiers
 from geopool.rules import rule
 
 # Every call of a built-in rule checks its annotated shapes. jaxtyping's hook fails on Python 3.15.
@@ -49,14 +49,13 @@ def own_cache(tmp_path_factory):
 @pytest.fixture
 def grouping(monkeypatch):
     """Group agents however small the sweep, in one tier that some runs overflow."""
-    monkeypatch.setattr(tiers, "WORTH_GROUPING", 0)
-    monkeypatch.setattr(tiers, "CAPACITIES", {8: 1})
+    group_agents(monkeypatch)
 
 
 @pytest.fixture
 def unchecked(monkeypatch):
     """Spare the self-check's compilation, in a test that has a reference of its own."""
-    monkeypatch.setattr("geopool.sweeps.run.Runner.check", lambda *_: None)
+    skip_self_check(monkeypatch)
 
 
 @pytest.fixture

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import xarray as xr
 from made_up import saved
+from patches import group_agents, skip_self_check
 
 import geopool
 from geopool import GeopoolError, InputError, replay
 from geopool.cli.main import main
-from geopool.models.community.engine import tiers
 from geopool.models.simple import simple_model
 
 pytestmark = pytest.mark.usefixtures("unchecked")
@@ -24,9 +24,8 @@ CELL = {"bias": 0.6, "c": 0.5, "epsilon": 1}
 def swept():
     """The sweep groups its agents, and a replay does not."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tiers, "WORTH_GROUPING", 0)
-        patch.setattr(tiers, "CAPACITIES", {8: 1})
-        patch.setattr("geopool.sweeps.run.Runner.check", lambda *_: None)
+        group_agents(patch)
+        skip_self_check(patch)
         return geopool.sweep(bias=[0.3, 0.6], c=[0, 0.5], epsilon=[0.3, 1], **SMALL)
 
 
